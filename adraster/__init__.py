@@ -1,0 +1,1 @@
+"""Find what is odd in satellite and aerial imagery."""

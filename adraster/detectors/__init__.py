@@ -1,0 +1,1 @@
+"""Detectors on plain arrays. Nothing here imports rasterio, xarray or dask."""

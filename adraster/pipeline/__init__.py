@@ -1,0 +1,1 @@
+"""Sample, fit, score and find regions: the only layer that schedules work."""

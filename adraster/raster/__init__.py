@@ -1,0 +1,1 @@
+"""Grids, readers, masks and the writer: the only layer that opens rasters."""
