@@ -36,6 +36,7 @@ LANES = _lane_count()
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _CACHE_LINE = 64
+_POSITIONS = 1024
 
 # For a kernel's helpers: a real call would pass the lanes through memory.
 inline: Callable[[Callable[..., Any]], Any] = register_jitable(forceinline=True, _nrt=False)
@@ -69,7 +70,7 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> A
 
 
 def _broadcast(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_FLOATS(None), value, ir.IntType(32)(0))
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _INTEGERS(None))
 
 
@@ -138,6 +139,48 @@ def at_least(typing: Any, value: Any, floor: Any) -> Any:
 
 
 @intrinsic
+def at_most(typing: Any, value: Any, ceiling: Any) -> Any:
+    """The smaller of the two; a NaN value stays."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values), values[1], values[0])
+
+    return _lanes(_lanes, _lanes), emit
+
+
+@intrinsic
+def keep_best(typing: Any, best: Any, value: Any, index: Any) -> Any:
+    """A running maximum, from full(0), of values loaded from index, a multiple of LANES.
+
+    A value carries its position in its ten lowest bits, so one comparison keeps both.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        old, new = (builder.bitcast(value, _INTEGERS) for value in values[:2])
+        first = _broadcast(builder, builder.trunc(values[2], ir.IntType(32)))
+        positions = builder.or_(first, _INTEGERS(list(range(LANES))))
+        new = builder.or_(builder.and_(new, _INTEGERS([-_POSITIONS] * LANES)), positions)
+        larger = builder.select(builder.icmp_signed(">", new, old), new, old)
+        return builder.bitcast(larger, _FLOATS)
+
+    return _lanes(_lanes, _lanes, types.intp), emit
+
+
+@intrinsic
+def best_position(typing: Any, best: Any) -> Any:
+    """The position of the largest value that keep_best has seen."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(32), [_INTEGERS])
+        name = f"llvm.vector.reduce.smax.v{LANES}i32"
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        largest = builder.call(function, [builder.bitcast(values[0], _INTEGERS)])
+        return builder.and_(largest, ir.IntType(32)(_POSITIONS - 1))
+
+    return types.int32(_lanes), emit
+
+
+@intrinsic
 def low_bits_as_exponent(typing: Any, value: Any) -> Any:
     """2^(b - 127), where b is the lowest nine bits of value; 0 where b is 0."""
 
@@ -161,3 +204,4 @@ def _define_operator(function: Callable[..., Any], instruction: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
