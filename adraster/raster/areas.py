@@ -1,0 +1,89 @@
+"""Parts of the ground, given as a raster or as polygons."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from dask.task_spec import Task
+
+from adraster.errors import AdrasterError
+from adraster.raster.grid import Box, Grid
+from adraster.raster.image import open_input
+from adraster.raster.layer import Graphs, Layer, Pixels, run
+from adraster.raster.placement import place
+from adraster.raster.vectors import is_vector
+
+ANY_OVERLAP = 1e-3
+MOSTLY = 0.5
+
+
+class Area(Protocol):
+    def task(self, box: Box, graphs: Graphs) -> Task:
+        """A task for the (rows, columns) flags of `box`."""
+
+    def coverage(self, box: Box, cell: int) -> np.ndarray:
+        """Which cells, counted from the corner of `box`, hold any of the area."""
+
+
+@dataclass(frozen=True)
+class RasterArea:
+    layer: Layer
+    share: float  # a pixel is inside when more than this share of it is flagged
+
+    def task(self, box: Box, graphs: Graphs) -> Task:
+        return Task(None, _exceeds, self.layer.task(box, graphs), self.share)
+
+    def coverage(self, box: Box, cell: int) -> np.ndarray:
+        return scan_coverage(self, box, cell, self.layer.source.reader.block_shape[1])
+
+
+def scan_coverage(area: Area, box: Box, cell: int, block_width: int = 0) -> np.ndarray:
+    height, width = box.shape
+    covered = np.zeros((-(-height // cell), -(-width // cell)), bool)
+    shape = (max(1, (1 << 22) // width), width) if block_width >= width else (2048, 2048)
+    for _, part in Box(0, 0, height, width).cells(*shape):
+        inside = run(partial(area.task, part.moved(box.top, box.left)))
+        if not inside.any():
+            continue
+        rows = np.arange(part.top, part.bottom) // cell
+        cols = np.arange(part.left, part.right) // cell
+        for axis, cells in ((1, cols), (0, rows)):
+            starts = np.flatnonzero(np.diff(cells, prepend=-1))
+            inside = np.logical_or.reduceat(inside, starts, axis)
+        covered[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1] |= inside
+    return covered
+
+
+def _exceeds(pixels: Pixels, share: float) -> np.ndarray:
+    flagged = pixels[0][0]
+    return flagged.view(bool) if flagged.dtype == np.uint8 else flagged > share
+
+
+def _classify(classes: tuple[float, ...], values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    # A class that is asked for counts even if it is the nodata value, as in Sentinel-2's SCL.
+    return np.isin(values[0], classes) if classes else valid & values.any(axis=0)
+
+
+def open_area(
+    source: Any, values: Sequence[float], grid: Grid, reference: str, share: float
+) -> tuple[Area, list[Path]]:
+    """The area on `grid`, and the local files that it comes from."""
+    if is_vector(source):
+        from adraster.raster.polygons import open_polygons
+
+        return open_polygons(source, grid, reference)
+    opened = open_input(source)
+    raster = opened.sources[0]
+    if raster.palette is not None:  # classes are the indices, not their colours
+        raster = replace(raster, palette=None, band_names=("1",))
+    if len(opened.sources) > 1 or (raster.count > 1 and (len(values) or raster.count != 3)):
+        raise AdrasterError(
+            f"{opened.name} has several bands, so it does not mark an area; give a one-band raster."
+        )
+    placement = place(raster.grid, grid, opened.name, reference)
+    return RasterArea(
+        Layer(raster, placement, partial(_classify, tuple(values))), share
+    ), opened.files

@@ -1,0 +1,241 @@
+"""To and from xarray. No other module imports it."""
+
+import json
+import os
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import dask.array
+import numpy as np
+import rioxarray
+import xarray as xr
+from affine import Affine
+from rasterio.rpc import RPC
+
+from adraster.errors import AdrasterError
+from adraster.raster.grid import Box, Grid, make_grid
+from adraster.raster.handles import allow_bare_images
+from adraster.raster.locations import is_remote, locate
+from adraster.raster.scene import Scene, open_scene
+from adraster.raster.source import Opened, Source, nodata_values
+
+_Y_NAMES = ("y", "lat", "latitude", "northing", "row", "rows", "line")
+_X_NAMES = ("x", "lon", "longitude", "easting", "col", "cols", "column", "sample")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ArrayReader:
+    array: Any  # (bands, rows, columns), numpy or dask
+    positions: tuple[int, ...] | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.array.dtype
+
+    @property
+    def block_shape(self) -> tuple[int, int]:
+        return getattr(self.array, "chunksize", (1, 512, 512))[1:]
+
+    def select(self, positions: Sequence[int]) -> "ArrayReader":
+        own = self.positions or range(len(self.array))
+        chosen = tuple(own[n] for n in positions)
+        return replace(self, positions=None if chosen == tuple(range(len(self.array))) else chosen)
+
+    def read(self, window: Box) -> Any:
+        part = self.array[:, *window.slices]
+        return part if self.positions is None else part[list(self.positions)]
+
+
+def open_array(data: Any) -> Opened:
+    if not isinstance(data, xr.DataArray | xr.Dataset):
+        raise AdrasterError(
+            f"A {type(data).__name__} is not an image; give a path, or an xarray DataArray or Dataset."
+        )
+    origin = data.encoding.get("source")
+    location = locate(origin) if isinstance(origin, str) else None
+    label = location.name if location else getattr(data, "name", None)
+    name = f"the array {label}" if label else "the array"
+    if isinstance(data, xr.DataArray):
+        sources = [_source(data, name, None)]
+    else:
+        variables = [(key, value) for key, value in data.data_vars.items() if value.ndim >= 2]
+        if not variables:
+            raise AdrasterError(
+                "The Dataset has no two-dimensional variable; give one with imagery."
+            )
+        # A grid mapping that is a data variable does not come along with the others.
+        scalars = [key for key, value in data.data_vars.items() if value.ndim == 0]
+        data = data.set_coords(scalars)
+        sources = [_source(data[key], name, str(key)) for key, _ in variables]
+    files: list[Path] = [location.file] if location and location.file else []
+    return Opened(name, sources, files)
+
+
+def _spatial_dims(array: xr.DataArray) -> tuple[Hashable, Hashable]:
+    by_name = {str(dim).lower(): dim for dim in array.dims}
+    y, x = ([by_name[n] for n in names if n in by_name] for names in (_Y_NAMES, _X_NAMES))
+    if y and x:
+        return y[0], x[0]
+    try:
+        return array.rio.y_dim, array.rio.x_dim
+    except rioxarray.exceptions.MissingSpatialDimensionError:
+        others = [dim for dim in array.dims if str(dim).lower() not in _BAND_NAMES]
+    if len(others) != 2:
+        raise AdrasterError(
+            f"The dimensions {array.dims} do not show which are rows and columns; "
+            "name those two y and x."
+        )
+    return others[0], others[1]
+
+
+_BAND_NAMES = ("band", "bands", "channel", "wavelength", "variable", "time")
+
+
+def _source(array: xr.DataArray, name: str, variable: str | None) -> Source:
+    y, x = _spatial_dims(array)
+    array = array.squeeze([d for d in array.dims if d not in (y, x) and array.sizes[d] == 1])
+    extra = [dim for dim in array.dims if dim not in (y, x)]
+    if len(extra) > 1 or (extra and (variable or extra[0] == "time")):
+        raise AdrasterError(
+            f"{name[0].upper()}{name[1:]} holds several images along {extra[0]}; "
+            f"choose one, as with .isel({extra[0]}=0)."
+        )
+    if array.dtype.kind not in "buifc" or not array.size:
+        raise AdrasterError(f"There are no numbers in {name}; give an array of pixel values.")
+    if array.chunks is None and not array.variable._in_memory:
+        array = array.chunk({y: 1024, x: 1024})  # opened lazily: do not load it whole
+    pixels = array.transpose(*extra, y, x).data
+    pixels = pixels if extra else pixels[None]
+
+    declared = [array.attrs.get(key) for key in ("_FillValue", "missing_value", "nodata")]
+    nodata = nodata_values(
+        array.dtype, *(v for d in declared if d is not None for v in np.ravel(d))
+    )
+    names = (variable,) if variable else _band_names(array, extra, len(pixels))
+    return Source(
+        name, _grid(array, y, x, name), ArrayReader(pixels), names, (nodata,) * len(names)
+    )
+
+
+def _band_names(array: xr.DataArray, extra: list[Hashable], count: int) -> tuple[str, ...]:
+    labels = array[extra[0]].values if extra else np.array([1])
+    if labels.dtype.kind in "OUST":
+        return tuple(str(label) for label in labels)
+    described = array.attrs.get("long_name")
+    described = [described] if isinstance(described, str) else described
+    # After bands were picked or reordered, the attribute no longer describes them.
+    if described is None or len(described) != count or (np.diff(labels.astype(float)) < 0).any():
+        described = [None] * count
+    return tuple(str(text or n) for n, text in enumerate(described, 1))
+
+
+def _grid(array: xr.DataArray, y: Hashable, x: Hashable, name: str) -> Grid:
+    allow_bare_images()
+    rio = array.rio
+    mapping = array.coords[rio.grid_mapping].attrs if rio.grid_mapping in array.coords else {}
+    transform = Affine.identity()
+    if "GeoTransform" in mapping:
+        transform = Affine.from_gdal(*map(float, mapping["GeoTransform"].split()))
+    elif "transform" in array.attrs:
+        transform = Affine(*array.attrs["transform"][:6])
+    # Slicing leaves the stored transform behind, so coordinates win where they disagree.
+    if x in array.coords and y in array.coords and not (transform.b or transform.d):
+        a, c = _axis(array[x].values, transform.a, transform.c, name)
+        e, f = _axis(array[y].values, transform.e, transform.f, name)
+        transform = Affine(a, 0, c, 0, e, f)
+    elif "xc" in array.coords and "yc" in array.coords and min(array.sizes[y], array.sizes[x]) > 1:
+        xc, yc = (array[key].transpose(y, x)[:2, :2].values for key in ("xc", "yc"))
+        rows = [(v[0, 1] - v[0, 0], v[1, 0] - v[0, 0], v[0, 0]) for v in (xc, yc)]
+        found = [
+            n for across, down, first in rows for n in (across, down, first - (across + down) / 2)
+        ]
+        if not np.allclose(
+            found, transform[:6], rtol=0, atol=1e-6 * abs(transform.determinant) ** 0.5
+        ):
+            transform = Affine(*found)
+    rpcs = RPC(**json.loads(mapping["rpcs"])) if "rpcs" in mapping else None
+    shape = array.sizes[y], array.sizes[x]
+    return make_grid(shape, transform, rio.crs, rio.get_gcps() or (), rio.crs, rpcs)
+
+
+def _axis(centres: np.ndarray, step: float, edge: float, name: str) -> tuple[float, float]:
+    """Pixel size and first edge along one axis; the stored pair if the coordinates fit it."""
+    if centres.dtype.kind not in "uif":
+        return step, edge
+    index = np.arange(len(centres))
+    if np.array_equal(centres, index) and (step, edge) == (1, 0):
+        return step, edge  # plain pixel numbers
+    rounding = 2 * float(np.spacing(np.abs(centres).max())) if centres.dtype.kind == "f" else 0.0
+    centres = centres.astype(float)
+    if np.abs(edge + step * (index + 0.5) - centres).max() <= rounding + 1e-6 * abs(step):
+        return step, edge
+    if len(centres) > 1:
+        step = (centres[-1] - centres[0]) / (len(centres) - 1)
+    if not step or np.abs(centres[0] + step * index - centres).max() > rounding + 0.05 * abs(step):
+        raise AdrasterError(
+            f"The coordinates of {name} are not evenly spaced; interpolate it to a regular grid."
+        )
+    return float(step), float(centres[0] - step / 2)
+
+
+def as_dataarray(data: Any, grid: Grid, name: str | None, attrs: dict[str, Any]) -> xr.DataArray:
+    """Float (y, x) or (band, y, x) data, numpy or dask, with the grid's georeferencing."""
+    transform, coords = grid.transform, {}
+    if not (transform.b or transform.d):  # a rotated grid has no coordinate along each axis
+        coords["y"] = transform.f + transform.e * (np.arange(grid.height) + 0.5)
+        coords["x"] = transform.c + transform.a * (np.arange(grid.width) + 0.5)
+    array = xr.DataArray(data, coords, ("band", "y", "x")[-data.ndim :], attrs=dict(attrs))
+    array.name = name
+    if grid.gcps:
+        array.rio.write_gcps(grid.rasterio_gcps, grid.gcp_crs, inplace=True)
+    else:
+        if grid.crs:
+            array.rio.write_crs(grid.crs, inplace=True)
+        array.rio.write_transform(transform, inplace=True)
+    if grid.rpcs:
+        array[array.rio.grid_mapping].attrs["rpcs"] = json.dumps(grid.rpcs.to_dict())
+    return array.rio.write_nodata(np.nan, inplace=True)
+
+
+def open_image(
+    path: str | os.PathLike[str],
+    *,
+    bands: Sequence[int | str] | None = None,
+    nodata: float | None = None,
+    chunks: int | tuple[int, int] | None = None,
+) -> xr.DataArray:
+    """Open a raster, or a pattern of one-band files, as a dask-backed (band, y, x) array.
+
+    Invalid pixels are NaN in every band. `chunks` is a side or (rows, columns); by default it
+    follows the file's blocks.
+    """
+    scene = open_scene([path], bands=[bands], nodata=[nodata])
+    image, grid = scene.images[0], scene.grid
+    rows, cols = chunks if isinstance(chunks, tuple) else scene.chunk_shape(chunks)
+    dtype = np.promote_types(image.dtype, np.float32)
+    sizes = dask.array.core.normalize_chunks((-1, rows, cols), (image.count, *grid.shape))
+    data = dask.array.map_blocks(
+        _ChunkReader(scene, dtype),
+        chunks=sizes,
+        meta=np.empty((0, 0, 0), dtype),
+        name=f"open-image-{uuid4().hex}",
+    )
+    array = as_dataarray(data, grid, None, {"long_name": image.band_names})
+    array.encoding["source"] = image.name if is_remote(image.name) else os.fspath(path)
+    return array.assign_coords(band=np.arange(1, image.count + 1))
+
+
+@dataclass(frozen=True)
+class _ChunkReader:
+    scene: Scene
+    dtype: np.dtype
+
+    def __call__(self, block_info: dict[Any, Any]) -> np.ndarray:
+        _, (top, bottom), (left, right) = block_info[None]["array-location"]
+        patch = self.scene.read(Box(top, left, bottom, right))
+        values = patch.images[0].astype(self.dtype, copy=False)
+        values[:, ~patch.valid] = np.nan
+        return values

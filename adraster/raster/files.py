@@ -1,0 +1,90 @@
+"""The recipe for reading bands of one file, in any process."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+
+import numpy as np
+from rasterio.windows import Window
+
+from adraster.errors import AdrasterError
+from adraster.raster.cache import BLOCKS
+from adraster.raster.grid import Box
+from adraster.raster.handles import GDAL_ERRORS, HANDLES, Settings
+from adraster.raster.locations import Location
+
+HUGE_BLOCK_BYTES = 16 << 20
+STRIP_RUN_BYTES = 4 << 20
+
+# GDAL holds a block twice more while it decodes it, so huge ones take turns.
+_one_huge_block = threading.Lock()
+
+
+@dataclass(frozen=True)
+class FileReader:
+    location: Location
+    settings: Settings
+    token: str  # new at each opening, so nothing cached outlives a replaced file
+    shape: tuple[int, int]
+    indexes: tuple[int, ...]
+    dtype: np.dtype
+    block_shape: tuple[int, int]
+    stored_pixel_bytes: int  # what GDAL decodes for one pixel, wanted or not
+    slow: bool = False  # decoding costs far more than a trip to the disk
+    masks: bool = False  # read GDAL's mask of the bands in their place
+
+    def select(self, positions: Sequence[int]) -> "FileReader":
+        return replace(self, indexes=tuple(self.indexes[n] for n in positions))
+
+    @property
+    def cell_shape(self) -> tuple[int, int]:
+        """The run of whole blocks that is decoded and cached as one."""
+        rows, cols = self.block_shape
+        if cols < self.shape[1]:
+            return rows * max(1, 256 // rows), cols * max(1, 256 // cols)
+        row_bytes = cols * len(self.indexes) * self.dtype.itemsize
+        return rows * max(1, min(32, STRIP_RUN_BYTES // row_bytes) // rows), cols
+
+    def read(self, window: Box) -> np.ndarray:
+        out = np.empty((len(self.indexes), *window.shape), self.dtype)
+        height, width = self.shape
+        cells = [
+            (cell._replace(bottom=min(cell.bottom, height), right=min(cell.right, width)), part)
+            for cell, part in window.cells(*self.cell_shape)
+        ]
+        on_disk = self.slow or self._is_huge(len(self.indexes) * self.dtype.itemsize)
+        key = self.token, self.indexes, self.masks
+        BLOCKS.read(key, cells, self._decode, window, out, on_disk)
+        return out
+
+    def _is_huge(self, pixel_bytes: int) -> bool:
+        rows, cols = self.cell_shape
+        return min(rows, self.shape[0]) * min(cols, self.shape[1]) * pixel_bytes > HUGE_BLOCK_BYTES
+
+    def _decode(self, cell: Box) -> np.ndarray:
+        huge = self._is_huge(self.stored_pixel_bytes)
+        name = self.location.name
+        try:
+            with (
+                _one_huge_block if huge else nullcontext(),
+                self.settings.applied(),
+                HANDLES.lend(self.token, self.location, keep=not huge) as dataset,
+            ):
+                if dataset.shape != self.shape or dataset.count < max(self.indexes):
+                    raise AdrasterError(f"{name} changed while it was in use; run the job again.")
+                read = dataset.read_masks if self.masks else dataset.read
+                block = read(self.indexes, window=Window.from_slices(*cell.slices))
+                return block.astype(self.dtype, copy=False)
+        except GDAL_ERRORS as error:
+            reason = self.location.explain(error)
+        # Raised out here, so that no chained error carries a signed URL into a log.
+        if self.location.file is not None and not self.location.file.exists():
+            raise AdrasterError(
+                f"{self.location.file} cannot be seen from the machine that reads it; "
+                "put it where every worker finds it under that path, or give a URL."
+            )
+        raise AdrasterError(
+            f"Cannot read {name} near row {cell.top}, column {cell.left} ({reason}); "
+            "check that the file is complete and within reach of every worker."
+        )

@@ -1,0 +1,126 @@
+"""One input as the bands that the user means, placed on a grid."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from dask.task_spec import Task
+
+from adraster.errors import AdrasterError
+from adraster.raster.formats import open_file
+from adraster.raster.grid import Box, Grid
+from adraster.raster.layer import Graphs, Layer, Pixels
+from adraster.raster.locations import locate
+from adraster.raster.source import Opened, Source, nodata_values
+
+MAX_BANDS = 1000
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    layers: tuple[Layer, ...]
+
+    @property
+    def band_names(self) -> tuple[str, ...]:
+        return tuple(name for layer in self.layers for name in layer.source.band_names)
+
+    @property
+    def count(self) -> int:
+        return sum(layer.source.count for layer in self.layers)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.result_type(*(layer.dtype for layer in self.layers))
+
+    def task(self, box: Box, graphs: Graphs) -> Task:
+        tasks = [layer.task(box, graphs) for layer in self.layers]
+        return tasks[0] if len(tasks) == 1 else Task(None, _stack, self.dtype, *tasks)
+
+
+def _stack(dtype: np.dtype, *parts: Pixels) -> Pixels:
+    values, valid = zip(*parts, strict=True)
+    return np.concatenate(values, dtype=dtype), np.logical_and.reduce(valid)
+
+
+def open_input(source: Any) -> Opened:
+    """Every band of a path, a pattern or an xarray object."""
+    if isinstance(source, str | os.PathLike):
+        return open_file(locate(source))
+    from adraster.raster.arrays import open_array
+
+    return open_array(source)
+
+
+def open_bands(source: Any, bands: Sequence[int | str] | None, nodata: float | None) -> Opened:
+    """The chosen bands of an input, with all that is known about its invalid pixels."""
+    opened = open_input(source)
+    names = [name for part in opened.sources for name in part.band_names]
+    if bands:
+        chosen = [_position(band, names, opened.name) for band in bands]
+    else:
+        chosen = _default_positions(opened, names)
+    if len(chosen) > MAX_BANDS:
+        raise AdrasterError(
+            f"{opened.name} has {len(chosen):,} bands and the limit is {MAX_BANDS:,}; "
+            "choose some with --bands."
+        )
+    opened.sources = _select(opened.sources, chosen)
+    if nodata is not None:
+        opened.sources = [_with_nodata(part, nodata) for part in opened.sources]
+    return opened
+
+
+def finest_grid(sources: Sequence[Source]) -> Grid:
+    return min((part.grid for part in sources), key=lambda grid: abs(grid.transform.determinant))
+
+
+def listing(names: Sequence[str], limit: int = 16) -> str:
+    shown = ", ".join(names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def _default_positions(opened: Opened, names: list[str]) -> list[int]:
+    left_out: set[int] = set()
+    for reason, positions in opened.unwanted.items():
+        if positions:
+            left_out.update(positions)
+            shown = listing([names[n] for n in positions])
+            opened.notes.append(f"Left out of {opened.name}, {reason}: {shown}.")
+    if len(left_out) == len(names):
+        raise AdrasterError(
+            f"No band of {opened.name} looks like usable imagery; name the ones to use with --bands."
+        )
+    return [n for n in range(len(names)) if n not in left_out]
+
+
+def _position(band: int | str, names: list[str], image: str) -> int:
+    if isinstance(band, str) and not band.isdecimal():
+        matches = [n for n, name in enumerate(names) if name == band] or [
+            n for n, name in enumerate(names) if name.casefold() == band.casefold()
+        ]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise AdrasterError(f"{image} has several bands named {band}; choose by number.")
+    elif 1 <= int(band) <= len(names):
+        return int(band) - 1
+    named = [name for name in names if not name.isdecimal()]
+    raise AdrasterError(
+        f"{image} has no band {band}; give a number from 1 to {len(names)}"
+        + (f" or one of {listing(named)}." if named else ".")
+    )
+
+
+def _select(sources: list[Source], chosen: list[int]) -> list[Source]:
+    owners = [(n, band) for n, part in enumerate(sources) for band in range(part.count)]
+    runs = groupby((owners[position] for position in chosen), key=lambda owner: owner[0])
+    return [sources[n].select([band for _, band in run]) for n, run in runs]
+
+
+def _with_nodata(source: Source, value: float) -> Source:
+    dtype = source.reader.dtype
+    return replace(source, nodata=tuple(nodata_values(dtype, value, *own) for own in source.nodata))

@@ -1,0 +1,150 @@
+"""A source seen on the scene's grid, and the dask task that reads a box of it.
+
+Tasks nest without becoming tasks of their own, and dask does not look inside their plain
+arguments. Only the slices of a dask array add anything to the graph.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+from uuid import uuid4
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+
+from adraster.raster.files import FileReader
+from adraster.raster.grid import Box
+from adraster.raster.placement import Shift, Warp
+from adraster.raster.source import Source
+
+MAX_WINDOW_BYTES = 48 << 20
+
+Pixels = tuple[np.ndarray, np.ndarray]  # (bands, rows, columns) and where they are valid
+Graphs = list[HighLevelGraph]
+
+
+@dataclass(frozen=True)
+class _Detached:
+    """Stands in for an array in a task, which is handed only its slice."""
+
+    dtype: np.dtype
+
+
+@dataclass(frozen=True)
+class Layer:
+    source: Source
+    placement: Shift | Warp = Shift()  # noqa: RUF009
+    # For a mask: turns pixels into flags. The layer then holds the share of each pixel flagged.
+    classify: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        own = np.dtype("uint8") if self.classify else self.source.dtype
+        return np.promote_types(own, np.float32) if isinstance(self.placement, Warp) else own
+
+    @property
+    def lazy(self) -> bool:
+        """Whether the pixels come from an array, not from a file that the task can open."""
+        return not isinstance(self.source.reader, FileReader)
+
+    def window(self, box: Box) -> Box | None:
+        window = self.placement.window(box)
+        return window and window.intersection(self.source.grid.box)
+
+    def task(self, box: Box, graphs: Graphs) -> Task:
+        """A task for `read(box)`. The graphs that it depends on are added to `graphs`."""
+        if not self.lazy:
+            return Task(None, self.read, box)
+        window = self.window(box)
+        stored = window and self.source.reader.read(self.source.needs(window))
+        if dask.is_dask_collection(stored):
+            whole = stored.rechunk(-1)  # type: ignore[union-attr]
+            key = (whole.name, 0, 0, 0)
+            graphs.append(whole.dask.cull({key}))
+            stored = TaskRef(key)
+        return Task(None, self._detached.read, box, stored)
+
+    @cached_property
+    def _detached(self) -> "Layer":
+        reader: Any = _Detached(self.source.reader.dtype)
+        return replace(self, source=replace(self.source, reader=reader))
+
+    def read(self, box: Box, stored: np.ndarray | None = None) -> Pixels:
+        source, window = self.source, self.window(box)
+        if window is None:
+            count = 1 if self.classify else source.count
+            return np.zeros((count, *box.shape), self.dtype), np.zeros(box.shape, bool)
+        if stored is not None:
+            stored = np.array(stored, order="C")  # the caller may write into what it gets
+        elif self._too_large(window, box):
+            return self._read_halves(box)
+        else:
+            stored = source.reader.read(source.needs(window))
+        values, valid = source.interpret(stored, window)
+        if self.classify:
+            values, valid = self.classify(values, valid)[None].view("uint8"), np.ones_like(valid)
+        if isinstance(self.placement, Shift):
+            return padded(
+                (values, valid), window, box.moved(self.placement.rows, self.placement.cols)
+            )
+        from adraster.raster.resample import resample
+
+        rows, cols = self.placement.scale
+        footprint = (rows, cols) if self.classify else (max(rows, 1.0), max(cols, 1.0))
+        return resample(values, valid, window, self.placement, box, footprint)
+
+    def _too_large(self, window: Box, box: Box) -> bool:
+        """A much finer source is averaged in pieces."""
+        size = window.shape[0] * window.shape[1] * self.source.count * self.source.dtype.itemsize
+        return isinstance(self.placement, Warp) and size > MAX_WINDOW_BYTES and max(box.shape) > 16
+
+    def _read_halves(self, box: Box) -> Pixels:
+        height, width = box.shape
+        if height >= width:
+            axis, middle = -2, box.top + height // 2
+            halves = box._replace(bottom=middle), box._replace(top=middle)
+        else:
+            axis, middle = -1, box.left + width // 2
+            halves = box._replace(right=middle), box._replace(left=middle)
+        values, valid = zip(*map(self.read, halves), strict=True)
+        return np.concatenate(values, axis), np.concatenate(valid, axis)
+
+
+def padded(pixels: Pixels, inner: Box, outer: Box) -> Pixels:
+    """Pixels of `inner` as those of `outer`, invalid in the rest."""
+    if inner == outer:
+        return pixels
+    values = np.zeros((len(pixels[0]), *outer.shape), pixels[0].dtype)
+    valid = np.zeros(outer.shape, bool)
+    values[:, *inner.within(outer)], valid[inner.within(outer)] = pixels
+    return values, valid
+
+
+def as_delayed(task: Task, graphs: Graphs) -> Delayed:
+    layers: dict[Any, Any] = {}
+    dependencies: dict[Any, set[str]] = {}
+    for graph in graphs:
+        for name, layer in graph.layers.items():
+            # Two slices of one array leave different tasks in layers of the same name.
+            layers[name] = {**layers[name], **layer} if name in layers else layer
+            dependencies[name] = dependencies.get(name, set()) | graph.dependencies[name]
+    dependencies[task.key] = set(layers)
+    layers[task.key] = {task.key: task}
+    return Delayed(task.key, HighLevelGraph(layers, dependencies))
+
+
+def run(build: Callable[[Graphs], Task]) -> Any:
+    """Evaluate a task now: in this thread, unless it depends on a dask array."""
+    graphs: Graphs = []
+    task = build(graphs)
+    if not graphs:
+        return task()
+    return as_delayed(Task(f"read-{uuid4().hex}", _identity, task), graphs).compute()
+
+
+def _identity(value: Any) -> Any:
+    return value

@@ -1,0 +1,198 @@
+"""Where the pixels of one grid fall on another. No pixels are read here."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from rasterio import warp
+from rasterio.crs import CRS
+from rasterio.transform import GCPTransformer
+
+from adraster.errors import AdrasterError
+from adraster.raster.grid import Box, Grid, apply
+from adraster.raster.handles import GDAL_ERRORS
+
+SAME_PIXEL = 1e-3  # grids that agree to this share of a pixel everywhere are one grid
+LATTICE = 16  # pixels between exactly transformed points; the rest are interpolated
+
+Points = tuple[np.ndarray, np.ndarray]
+
+
+def map_crs(grid: Grid) -> CRS | None:
+    return grid.gcp_crs if grid.gcps else grid.crs
+
+
+def to_map(grid: Grid, cols: np.ndarray, rows: np.ndarray) -> Points:
+    if not grid.gcps:
+        return apply(grid.transform, cols, rows)
+    with GCPTransformer(grid.rasterio_gcps, tps=True) as transformer:
+        x, y = transformer.xy(rows, cols, offset="ul")
+    return np.asarray(x), np.asarray(y)
+
+
+def to_pixels(grid: Grid, x: np.ndarray, y: np.ndarray, crs: CRS | None) -> Points:
+    """Columns and rows of map points; NaN where the grid's CRS cannot show them."""
+    own = map_crs(grid)
+    if crs and own and crs != own:
+        x, y = reproject_points(crs, own, x, y)
+    if own and own.is_geographic:  # longitudes may run from 0 to 360, or across 180
+        centre = grid.gcps[0].x if grid.gcps else apply(grid.transform, grid.width / 2, 0)[0]
+        x = x - 360 * np.round((x - centre) / 360)
+    if not grid.gcps:
+        return apply(~grid.transform, x, y)
+    with GCPTransformer(grid.rasterio_gcps, tps=True) as transformer:
+        rows, cols = transformer.rowcol(x, y, op=np.positive)
+    return np.asarray(cols), np.asarray(rows)
+
+
+def reproject_points(source: CRS, target: CRS, x: np.ndarray, y: np.ndarray) -> Points:
+    try:
+        points = np.array(warp.transform(source, target, x, y))
+    except GDAL_ERRORS as error:
+        if type(error).__name__ == "CPLE_NotSupportedError":
+            raise AdrasterError(
+                "No transformation is known between the coordinate systems of the inputs; "
+                "give them the same one."
+            ) from None
+        if len(x) == 1:
+            return np.array([np.nan]), np.array([np.nan])
+        # One point outside the projection's domain fails the whole call.
+        halves = zip(np.array_split(x, 2), np.array_split(y, 2), strict=True)
+        points = np.hstack([reproject_points(source, target, *half) for half in halves])
+    points[~np.isfinite(points)] = np.nan
+    return points[0], points[1]
+
+
+def _between(first: Grid, second: Grid, cols: np.ndarray, rows: np.ndarray) -> Points:
+    x, y = to_map(first, cols.ravel(), rows.ravel())
+    u, v = to_pixels(second, x, y, map_crs(first))
+    return u.reshape(cols.shape), v.reshape(cols.shape)
+
+
+def spread(box: Box, count: int) -> Points:
+    cols, rows = np.meshgrid(
+        np.linspace(box.left, box.right, count), np.linspace(box.top, box.bottom, count)
+    )
+    return cols, rows
+
+
+def enclosing(cols: np.ndarray, rows: np.ndarray, margin: float = 0.0) -> Box | None:
+    known = np.isfinite(cols) & np.isfinite(rows)
+    if not known.any():
+        return None
+    cols, rows = cols[known], rows[known]
+    return Box(
+        math.floor(rows.min() - margin),
+        math.floor(cols.min() - margin),
+        math.ceil(rows.max() + margin),
+        math.ceil(cols.max() + margin),
+    )
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The source has the target's pixels, this many rows and columns further on."""
+
+    rows: int = 0
+    cols: int = 0
+
+    def window(self, box: Box) -> Box | None:
+        return box.moved(self.rows, self.cols)
+
+
+@dataclass(frozen=True)
+class Warp:
+    """The source has other pixels. One target pixel spans `scale` of its (rows, columns)."""
+
+    target: Grid
+    source: Grid
+    scale: tuple[float, float]
+
+    def nodes(self, box: Box) -> tuple[Box, np.ndarray, np.ndarray]:
+        """Source columns and rows of the pixel centres on a lattice around `box`.
+
+        The lattice is fixed to the grid, so a pixel gets the same position from every box.
+        """
+        top, left = box.top // LATTICE, box.left // LATTICE
+        span = Box(top, left, (box.bottom - 1) // LATTICE + 2, (box.right - 1) // LATTICE + 2)
+        rows, cols = np.mgrid[span.slices] * LATTICE + 0.5
+        return span, *_between(self.target, self.source, cols, rows)
+
+    def window(self, box: Box) -> Box | None:
+        _, cols, rows = self.nodes(box)
+        return enclosing(cols, rows, max(*self.scale, 1) / 2 + 1)
+
+
+def place(source: Grid, target: Grid, name: str, reference: str) -> Shift | Warp:
+    """How to bring `source`, called `name`, onto `target`, called `reference`."""
+    located = [grid.georeferenced or bool(grid.gcps) for grid in (source, target)]
+    if source.shape == target.shape and source.gcps and source.gcps == target.gcps:
+        return Shift()
+    if not all(located):
+        if source.rpcs and target.rpcs and source.rpcs != target.rpcs:
+            raise AdrasterError(
+                f"{name} and {reference} have different RPCs, so their pixels do not match; "
+                "orthorectify both first."
+            )
+        if source.shape != target.shape:
+            raise AdrasterError(
+                f"{name} is {source.width} x {source.height} pixels, {reference} is "
+                f"{target.width} x {target.height}, and {reference if located[0] else name} has "
+                "no georeferencing to align them by; georeference it or make the sizes equal."
+            )
+        return Shift()
+
+    cols, rows = spread(target.box, 33)
+    u, v = _between(target, source, cols, rows)
+    shared = _shared_box(source, target, u, v)
+    if shared is None:
+        hint = "" if map_crs(source) and map_crs(target) else ", and that each has a CRS"
+        raise AdrasterError(
+            f"{name} does not overlap {reference}; check that they show the same place{hint}."
+        )
+    shift = np.round([v[0, 0], u[0, 0]])
+    if np.abs([v - rows - shift[0], u - cols - shift[1]]).max() < SAME_PIXEL:
+        return Shift(int(shift[0]), int(shift[1]))
+
+    # One scale for the scene, from the middle of the shared ground.
+    col, row = (shared.left + shared.right) / 2, (shared.top + shared.bottom) / 2
+    u, v = _between(target, source, col + np.array([0, 1, 0]), row + np.array([0, 0, 1]))
+    height, width = (round(float(np.hypot(*(axis[1:] - axis[0]))), 6) for axis in (v, u))
+    return Warp(target, source, (height, width))
+
+
+def _shared_box(source: Grid, target: Grid, u: np.ndarray, v: np.ndarray) -> Box | None:
+    """Roughly where in the target the source lies. Either may be tiny beside the other."""
+    cols, rows = spread(target.box, len(u))
+    back_cols, back_rows = _between(source, target, *spread(source.box, len(u)))
+    seen, seen_back = _inside(source, u, v), _inside(target, back_cols, back_rows)
+    return enclosing(
+        np.concatenate([cols[seen], back_cols[seen_back]]),
+        np.concatenate([rows[seen], back_rows[seen_back]]),
+    )
+
+
+def _inside(grid: Grid, cols: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Points on the grid, the sides included, as long as some are strictly between each pair."""
+    inside = np.ones(cols.shape, bool)
+    for axis, size in ((cols, grid.width), (rows, grid.height)):
+        inside &= (axis > -SAME_PIXEL) & (axis < size + SAME_PIXEL)
+    for axis, size in ((cols, grid.width), (rows, grid.height)):
+        inside &= ((axis[inside] > SAME_PIXEL) & (axis[inside] < size - SAME_PIXEL)).any()
+    return inside
+
+
+def box_of_bounds(grid: Grid, bounds: tuple[float, float, float, float], name: str) -> Box:
+    """The pixels that (left, bottom, right, top) touches."""
+    left, bottom, right, top = bounds
+    if not (np.isfinite(bounds).all() and left < right and bottom != top):
+        raise AdrasterError("The bounds enclose no area; give them as left, bottom, right, top.")
+    x, y = np.array([left, right, left, right]), np.array([top, top, bottom, bottom])
+    box = enclosing(*apply(~grid.transform, x, y), margin=-SAME_PIXEL)
+    if box is None or (box := box.intersection(grid.box)) is None:
+        x, y = apply(grid.transform, *spread(grid.box, 2))
+        extent = " ".join(f"{value:.10g}" for value in (x.min(), y.min(), x.max(), y.max()))
+        raise AdrasterError(
+            f"The bounds lie outside {name}; give them in its own coordinates, within {extent}."
+        )
+    return box

@@ -1,0 +1,168 @@
+"""One or two images, their masks and named areas, on one grid."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+
+from adraster.errors import AdrasterError
+from adraster.raster.areas import ANY_OVERLAP, MOSTLY, Area, open_area
+from adraster.raster.chunks import natural_chunk
+from adraster.raster.grid import Box, Grid
+from adraster.raster.image import Image, finest_grid, open_bands
+from adraster.raster.layer import Graphs, Layer, as_delayed, run
+from adraster.raster.placement import Shift, Warp, box_of_bounds, map_crs, place
+from adraster.raster.source import Opened
+from adraster.raster.vectors import is_vector
+
+__all__ = ["Patch", "Scene", "is_vector", "open_scene"]
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A box of a scene. The values under invalid pixels are arbitrary."""
+
+    images: tuple[np.ndarray, ...]
+    valid: np.ndarray
+    areas: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Scene:
+    grid: Grid
+    images: tuple[Image, ...]
+    notes: tuple[str, ...]
+    files: tuple[Path, ...]
+    # Everything is placed on the first image's whole grid, so that bounds change no value.
+    whole: Grid = field(repr=False)
+    crop: Box = field(repr=False)
+    masks: tuple[Area, ...] = field(default=(), repr=False)
+    areas: dict[str, Area] = field(default_factory=dict, repr=False)
+
+    def chunk_shape(self, side: int | None = None) -> tuple[int, int]:
+        """Rows and columns of a chunk: `side`, or else what suits the stored blocks."""
+        return natural_chunk(self.images, self.grid) if side is None else (side, side)
+
+    def with_area(self, name: str, source: Any, values: Sequence[float] = ()) -> "Scene":
+        """Attach polygons, or a raster's nonzero pixels or those with one of `values`."""
+        area, files = open_area(source, values, self.whole, self.images[0].name, MOSTLY)
+        every_file = tuple(dict.fromkeys([*self.files, *files]))
+        return replace(self, areas=self.areas | {name: area}, files=every_file)
+
+    def coverage(self, name: str, cell: int) -> np.ndarray:
+        """Which squares of `cell` pixels hold any of the named area."""
+        return self.areas[name].coverage(self.crop, cell)
+
+    def read(self, box: Box) -> Patch:
+        return run(partial(self._task, box))
+
+    def map(self, function: Callable[..., Any], box: Box, *args: Any) -> Delayed:
+        """`function(patch, *args)`, lazily. Arguments may be Delayed or futures."""
+        graphs: Graphs = []
+        patch = self._task(box, graphs)
+        graphs += [_graph_of(arg) for arg in args if isinstance(arg, Delayed)]
+        arguments = [TaskRef(arg.key) if isinstance(arg, Delayed) else arg for arg in args]
+        key = f"{getattr(function, '__name__', 'patch').strip('_<>')}-{uuid4().hex}"
+        return as_delayed(Task(key, function, patch, *arguments), graphs)
+
+    def _task(self, box: Box, graphs: Graphs) -> Task:
+        box = box.moved(self.crop.top, self.crop.left)
+        inside = box.intersection(self.crop)
+        parts = [
+            part.task(box, graphs) for part in (*self.images, *self.areas.values(), *self.masks)
+        ]
+        return Task(None, _assemble, box, inside, len(self.images), tuple(self.areas), *parts)
+
+
+def _graph_of(value: Delayed) -> HighLevelGraph:
+    graph = value.dask
+    if isinstance(graph, HighLevelGraph):
+        return graph
+    return HighLevelGraph.from_collections(str(value.key), graph)
+
+
+def _assemble(
+    box: Box, inside: Box | None, count: int, names: tuple[str, ...], *parts: Any
+) -> Patch:
+    images, areas, masks = (
+        parts[:count],
+        parts[count : count + len(names)],
+        parts[count + len(names) :],
+    )
+    valid = np.zeros(box.shape, bool)
+    if inside:
+        valid[inside.within(box)] = True
+    flags = {name: area & valid for name, area in zip(names, areas, strict=True)}
+    for _, own in images:
+        valid &= own
+    for mask in masks:
+        valid &= ~mask
+    return Patch(tuple(np.ascontiguousarray(values) for values, _ in images), valid, flags)
+
+
+def open_scene(
+    sources: Sequence[Any],
+    *,
+    bands: Sequence[Sequence[int | str] | None] = (),
+    bounds: tuple[float, float, float, float] | None = None,
+    nodata: Sequence[float | None] = (),
+    masks: Sequence[Any] = (),
+    mask_values: Sequence[float] = (),
+) -> Scene:
+    """Open paths or xarray objects on the grid of the first, cropped to `bounds`.
+
+    `bands` and `nodata` have one entry for each source, or none at all.
+    """
+    unset = [None] * len(sources)
+    inputs = [
+        open_bands(*choice) for choice in zip(sources, bands or unset, nodata or unset, strict=True)
+    ]
+    whole, reference = finest_grid(inputs[0].sources), inputs[0].name
+    crop = whole.box if bounds is None else box_of_bounds(whole, bounds, reference)
+    images = tuple(_placed(opened, whole, reference) for opened in inputs)
+    files = [file for opened in inputs for file in opened.files]
+
+    if len(mask_values) and all(is_vector(mask) for mask in masks):
+        raise AdrasterError("--mask-values needs a raster of classes; give one with --mask.")
+    excluded = []
+    for mask in masks:
+        area, own = open_area(mask, mask_values, whole, reference, ANY_OVERLAP)
+        excluded.append(area)
+        files += own
+    notes = tuple(dict.fromkeys(note for opened in inputs for note in opened.notes))
+    grid, unique = whole.cropped(crop), tuple(dict.fromkeys(files))
+    return Scene(grid, images, notes, unique, whole, crop, tuple(excluded))
+
+
+def _placed(opened: Opened, grid: Grid, reference: str) -> Image:
+    layers = [Layer(s, place(s.grid, grid, s.name, reference)) for s in opened.sources]
+    for layer in layers:
+        own, name = layer.source.grid, opened.name
+        if isinstance(layer.placement, Warp):
+            finer = math.prod(layer.placement.scale) > 1.01
+            how = "averaged" if finer else "interpolated"
+            what = name if len(layers) == 1 else f"Part of {name}"
+            opened.notes.append(f"{what} was regridded ({how}) onto the grid of {reference}.")
+        elif layer.placement != Shift() or own.shape != grid.shape:
+            opened.notes.append(
+                f"{name} has another extent and was aligned to the grid of {reference}; "
+                "only the ground in both is scored."
+            )
+        if own.georeferenced != grid.georeferenced and not (own.gcps or grid.gcps):
+            opened.notes.append(
+                f"Only one of {reference} and {name} is georeferenced; "
+                "they were matched pixel for pixel."
+            )
+        elif bool(map_crs(own)) != bool(map_crs(grid)):
+            opened.notes.append(
+                f"Only one of {reference} and {name} has a CRS; it was taken to hold for both."
+            )
+    return Image(opened.name, tuple(layers))
