@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from itertools import groupby
 from typing import Any
 from uuid import uuid4
 
@@ -20,9 +20,11 @@ from adraster.raster.grid import Box, Grid, make_grid
 from adraster.raster.handles import allow_bare_images
 from adraster.raster.locations import is_remote, locate
 from adraster.raster.scene import Scene, open_scene
-from adraster.raster.source import Opened, Source, nodata_values
+from adraster.raster.source import Opened, Reader, Source, nodata_values
+from adraster.raster.stacks import combine
 
 _Y_NAMES = ("y", "lat", "latitude", "northing", "row", "rows", "line")
+_BAND_NAMES = ("band", "bands", "channel", "wavelength", "variable", "time")
 _X_NAMES = ("x", "lon", "longitude", "easting", "col", "cols", "column", "sample")
 
 
@@ -49,29 +51,68 @@ class ArrayReader:
         return part if self.positions is None else part[list(self.positions)]
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class StackReader:
+    """The variables of a Dataset as the bands of one array, without a copy of them."""
+
+    bands: tuple[Reader, ...]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.bands[0].dtype
+
+    @property
+    def block_shape(self) -> tuple[int, int]:
+        return self.bands[0].block_shape
+
+    def select(self, positions: Sequence[int]) -> "StackReader":
+        return StackReader(tuple(self.bands[n] for n in positions))
+
+    def read(self, window: Box) -> Any:
+        return np.concatenate([band.read(window) for band in self.bands])
+
+
 def open_array(data: Any) -> Opened:
     if not isinstance(data, xr.DataArray | xr.Dataset):
         raise AdrasterError(
-            f"A {type(data).__name__} is not an image; give a path, or an xarray DataArray or Dataset."
+            f"A {type(data).__name__} is not an image; "
+            "give a path, or an xarray DataArray or Dataset."
         )
     origin = data.encoding.get("source")
     location = locate(origin) if isinstance(origin, str) else None
     label = location.name if location else getattr(data, "name", None)
     name = f"the array {label}" if label else "the array"
+    files = [location.file] if location and location.file else []
     if isinstance(data, xr.DataArray):
-        sources = [_source(data, name, None)]
-    else:
-        variables = [(key, value) for key, value in data.data_vars.items() if value.ndim >= 2]
-        if not variables:
-            raise AdrasterError(
-                "The Dataset has no two-dimensional variable; give one with imagery."
-            )
-        # A grid mapping that is a data variable does not come along with the others.
-        scalars = [key for key, value in data.data_vars.items() if value.ndim == 0]
-        data = data.set_coords(scalars)
-        sources = [_source(data[key], name, str(key)) for key, _ in variables]
-    files: list[Path] = [location.file] if location and location.file else []
-    return Opened(name, sources, files)
+        return Opened(name, [_source(data, name)], files)
+    # A grid mapping that is a data variable does not come along with the others.
+    data = data.set_coords([key for key, value in data.data_vars.items() if value.ndim == 0])
+    variables = {
+        str(key): _source(value, name)
+        for key, value in data.data_vars.items()
+        if value.ndim >= 2 and not str(key).endswith(("_bnds", "_bounds"))
+    }
+    if len(variables) == 1 and (only := next(iter(variables.values()))).count > 1:
+        return Opened(name, [only], files)
+    if {source.count for source in variables.values()} != {1}:
+        raise AdrasterError(
+            "The Dataset's variables are not the two-dimensional bands of one image; "
+            "select those that are."
+        )
+    parts = [Opened(name, [source], files) for source in variables.values()]
+    opened = combine(name, parts, list(variables))
+    runs = groupby(opened.sources, key=lambda source: (source.grid, source.reader.dtype))
+    opened.sources = [_stacked(list(run)) for _, run in runs]
+    return opened
+
+
+def _stacked(bands: list[Source]) -> Source:
+    return replace(
+        bands[0],
+        reader=StackReader(tuple(band.reader for band in bands)),
+        band_names=tuple(band.band_names[0] for band in bands),
+        nodata=tuple(band.nodata[0] for band in bands),
+    )
 
 
 def _spatial_dims(array: xr.DataArray) -> tuple[Hashable, Hashable]:
@@ -91,14 +132,11 @@ def _spatial_dims(array: xr.DataArray) -> tuple[Hashable, Hashable]:
     return others[0], others[1]
 
 
-_BAND_NAMES = ("band", "bands", "channel", "wavelength", "variable", "time")
-
-
-def _source(array: xr.DataArray, name: str, variable: str | None) -> Source:
+def _source(array: xr.DataArray, name: str) -> Source:
     y, x = _spatial_dims(array)
     array = array.squeeze([d for d in array.dims if d not in (y, x) and array.sizes[d] == 1])
     extra = [dim for dim in array.dims if dim not in (y, x)]
-    if len(extra) > 1 or (extra and (variable or extra[0] == "time")):
+    if len(extra) > 1 or extra == ["time"]:
         raise AdrasterError(
             f"{name[0].upper()}{name[1:]} holds several images along {extra[0]}; "
             f"choose one, as with .isel({extra[0]}=0)."
@@ -114,7 +152,7 @@ def _source(array: xr.DataArray, name: str, variable: str | None) -> Source:
     nodata = nodata_values(
         array.dtype, *(v for d in declared if d is not None for v in np.ravel(d))
     )
-    names = (variable,) if variable else _band_names(array, extra, len(pixels))
+    names = _band_names(array, extra, len(pixels))
     return Source(
         name, _grid(array, y, x, name), ArrayReader(pixels), names, (nodata,) * len(names)
     )

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+from adraster.raster.cache import DISK_BYTES, WAITING_BYTES
+from adraster.raster.files import FileReader
 from adraster.raster.grid import Grid
 from adraster.raster.image import Image
-from adraster.raster.placement import Shift
+from adraster.raster.placement import Shift, Warp
 
 CHUNK_PIXELS = 1 << 20
 CHUNK_BYTES = 32 << 20
 MIN_STRIP_ROWS = 16
+MAX_PANEL = 16384
 
 
 def natural_chunk(images: Sequence[Image], grid: Grid) -> tuple[int, int]:
@@ -35,6 +38,22 @@ def natural_chunk(images: Sequence[Image], grid: Grid) -> tuple[int, int]:
     while rows * cols > pixels:
         rows, cols = (-(-rows // 2), cols) if rows >= cols else (rows, -(-cols // 2))
     return min(rows, grid.height), min(cols, grid.width)
+
+
+def panel_width(images: Sequence[Image], grid: Grid, cols: int) -> int:
+    """The widest run of whole chunks whose row of stored blocks stays in the cache."""
+    column_bytes = 0.0
+    for layer in (layer for image in images for layer in image.layers):
+        reader = layer.source.reader
+        if not isinstance(reader, FileReader):
+            continue
+        if _in_strips(reader.block_shape, layer.source.grid):
+            return grid.width  # a second panel would decode every strip again
+        scale = layer.placement.scale[1] if isinstance(layer.placement, Warp) else 1
+        room = DISK_BYTES / 3 / WAITING_BYTES if reader.on_disk else 1
+        column_bytes += reader.cell_shape[0] * reader.pixel_bytes * scale / room
+    fitting = int(0.75 * WAITING_BYTES / max(column_bytes, 1))
+    return min(grid.width, max(1, min(fitting, MAX_PANEL) // cols) * cols)
 
 
 def _in_strips(block_shape: tuple[int, int], grid: Grid) -> bool:

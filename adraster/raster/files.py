@@ -38,12 +38,21 @@ class FileReader:
         return replace(self, indexes=tuple(self.indexes[n] for n in positions))
 
     @property
+    def pixel_bytes(self) -> int:
+        return len(self.indexes) * self.dtype.itemsize
+
+    @property
+    def on_disk(self) -> bool:
+        """Whether decoded blocks wait in a temporary file rather than in memory."""
+        return self.slow or self._is_huge(self.pixel_bytes)
+
+    @property
     def cell_shape(self) -> tuple[int, int]:
         """The run of whole blocks that is decoded and cached as one."""
         rows, cols = self.block_shape
         if cols < self.shape[1]:
             return rows * max(1, 256 // rows), cols * max(1, 256 // cols)
-        row_bytes = cols * len(self.indexes) * self.dtype.itemsize
+        row_bytes = cols * self.pixel_bytes
         return rows * max(1, min(32, STRIP_RUN_BYTES // row_bytes) // rows), cols
 
     def read(self, window: Box) -> np.ndarray:
@@ -53,9 +62,8 @@ class FileReader:
             (cell._replace(bottom=min(cell.bottom, height), right=min(cell.right, width)), part)
             for cell, part in window.cells(*self.cell_shape)
         ]
-        on_disk = self.slow or self._is_huge(len(self.indexes) * self.dtype.itemsize)
         key = self.token, self.indexes, self.masks
-        BLOCKS.read(key, cells, self._decode, window, out, on_disk)
+        BLOCKS.read(key, cells, self._decode, window, out, self.on_disk)
         return out
 
     def _is_huge(self, pixel_bytes: int) -> bool:

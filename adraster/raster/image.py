@@ -14,7 +14,9 @@ from adraster.raster.formats import open_file
 from adraster.raster.grid import Box, Grid
 from adraster.raster.layer import Graphs, Layer, Pixels
 from adraster.raster.locations import locate
-from adraster.raster.source import Opened, Source, nodata_values
+from adraster.raster.source import Opened, Source, listing, nodata_values
+from adraster.raster.stacks import combine_files, matching_files
+from adraster.raster.survey import empty_bands, with_fill_found
 
 MAX_BANDS = 1000
 
@@ -49,7 +51,10 @@ def _stack(dtype: np.dtype, *parts: Pixels) -> Pixels:
 def open_input(source: Any) -> Opened:
     """Every band of a path, a pattern or an xarray object."""
     if isinstance(source, str | os.PathLike):
-        return open_file(locate(source))
+        location = locate(source)
+        if matches := matching_files(location):
+            return combine_files(location.name, [open_file(match) for match in matches])
+        return open_file(location)
     from adraster.raster.arrays import open_array
 
     return open_array(source)
@@ -58,19 +63,25 @@ def open_input(source: Any) -> Opened:
 def open_bands(source: Any, bands: Sequence[int | str] | None, nodata: float | None) -> Opened:
     """The chosen bands of an input, with all that is known about its invalid pixels."""
     opened = open_input(source)
-    names = [name for part in opened.sources for name in part.band_names]
-    if bands:
-        chosen = [_position(band, names, opened.name) for band in bands]
-    else:
-        chosen = _default_positions(opened, names)
-    if len(chosen) > MAX_BANDS:
+    if (count := len(bands) if bands else opened.count) > MAX_BANDS:
         raise AdrasterError(
-            f"{opened.name} has {len(chosen):,} bands and the limit is {MAX_BANDS:,}; "
+            f"{opened.name} has {count:,} bands and the limit is {MAX_BANDS:,}; "
             "choose some with --bands."
         )
-    opened.sources = _select(opened.sources, chosen)
     if nodata is not None:
         opened.sources = [_with_nodata(part, nodata) for part in opened.sources]
+    if bands:
+        chosen = [_position(band, opened.band_names, opened.name) for band in bands]
+    else:
+        opened.unwanted["as they hold no data"] = empty_bands(opened.sources)
+        chosen = _default_positions(opened)
+    opened.sources = _select(opened.sources, chosen)
+    if nodata is None and (filled := with_fill_found(opened.sources)):
+        opened.sources = filled
+        opened.notes.append(
+            f"{opened.name} has a border of zeros that it does not declare, so solid areas of "
+            "zeros are treated as nodata; --nodata nan keeps them."
+        )
     return opened
 
 
@@ -78,21 +89,17 @@ def finest_grid(sources: Sequence[Source]) -> Grid:
     return min((part.grid for part in sources), key=lambda grid: abs(grid.transform.determinant))
 
 
-def listing(names: Sequence[str], limit: int = 16) -> str:
-    shown = ", ".join(names[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
-
-
-def _default_positions(opened: Opened, names: list[str]) -> list[int]:
+def _default_positions(opened: Opened) -> list[int]:
+    names = opened.band_names
     left_out: set[int] = set()
     for reason, positions in opened.unwanted.items():
-        if positions:
+        if positions := [n for n in positions if n not in left_out]:
             left_out.update(positions)
             shown = listing([names[n] for n in positions])
             opened.notes.append(f"Left out of {opened.name}, {reason}: {shown}.")
     if len(left_out) == len(names):
         raise AdrasterError(
-            f"No band of {opened.name} looks like usable imagery; name the ones to use with --bands."
+            f"No band of {opened.name} looks like imagery; name the ones to use with --bands."
         )
     return [n for n in range(len(names)) if n not in left_out]
 

@@ -13,6 +13,7 @@ _SECRETS = (
     (re.compile(r"/vsicurl\?[^\s'\"]*"), "/vsicurl"),
     (re.compile(r"(://)[^/\s]*@"), r"\1"),
     (re.compile(r"((?:://|/vsi)[^\s?]*)\?[^\s'\"]*"), r"\1"),
+    (re.compile(r"(\.\w+)\?[^\s'\"]+"), r"\1"),  # GDAL also quotes a URL's last part alone
 )
 # The file inside GDAL's and rasterio's compound names.
 _WRAPPED = (
@@ -47,7 +48,6 @@ class Location:
         while error.__cause__ is not None:
             error = error.__cause__
         text = str(error).replace(self.path, self.name)
-        # GDAL also quotes a URL's last part alone, where no pattern could recognise it.
         if query := is_remote(self.path) and self.path.partition("?")[2]:
             text = text.replace(f"?{query}", "")
         return " ".join(redact(text).split()).rstrip(".")

@@ -78,7 +78,7 @@ def open_polygons(source: Any, grid: Grid, reference: str) -> tuple[PolygonArea,
     tree = shapely.STRtree(polygons)
     if any_given and not len(tree.query(shapely.box(0, 0, grid.width, grid.height))):
         raise AdrasterError(
-            f"No polygon of {name} lies on {reference}; check its place and its CRS, or leave it out."
+            f"No polygon of {name} lies on {reference}; check its CRS, or leave it out."
         )
     return PolygonArea(tree), files
 

@@ -15,7 +15,7 @@ from dask.task_spec import Task, TaskRef
 
 from adraster.errors import AdrasterError
 from adraster.raster.areas import ANY_OVERLAP, MOSTLY, Area, open_area
-from adraster.raster.chunks import natural_chunk
+from adraster.raster.chunks import natural_chunk, panel_width
 from adraster.raster.grid import Box, Grid
 from adraster.raster.image import Image, finest_grid, open_bands
 from adraster.raster.layer import Graphs, Layer, as_delayed, run
@@ -50,6 +50,10 @@ class Scene:
     def chunk_shape(self, side: int | None = None) -> tuple[int, int]:
         """Rows and columns of a chunk: `side`, or else what suits the stored blocks."""
         return natural_chunk(self.images, self.grid) if side is None else (side, side)
+
+    def panel_width(self, cols: int) -> int:
+        """How far to go along a row of chunks `cols` wide before starting on the next row."""
+        return panel_width(self.images, self.grid, cols)
 
     def with_area(self, name: str, source: Any, values: Sequence[float] = ()) -> "Scene":
         """Attach polygons, or a raster's nonzero pixels or those with one of `values`."""

@@ -109,3 +109,16 @@ class Opened:
     notes: list[str] = field(default_factory=list)
     # Positions among all bands that are left out unless asked for, under the reason why.
     unwanted: dict[str, list[int]] = field(default_factory=dict)
+
+    @property
+    def count(self) -> int:
+        return sum(source.count for source in self.sources)
+
+    @property
+    def band_names(self) -> list[str]:
+        return [name for source in self.sources for name in source.band_names]
+
+
+def listing(names: Sequence[str], limit: int = 20) -> str:
+    shown = ", ".join(names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"

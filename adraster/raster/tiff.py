@@ -24,7 +24,7 @@ Entries = dict[int, tuple[int, int, int]]  # tag: type, count, and the value or 
 
 
 def encode(tile: np.ndarray) -> bytes:
-    """DEFLATE, for floats after TIFF's predictor 3: each row's bytes by significance, differenced."""
+    """DEFLATE. Floats first get predictor 3: a row's bytes by significance, differenced."""
     if tile.dtype.kind == "f":
         planes = tile.astype("<f4", copy=False).view("uint8").reshape(TILE, TILE, 4)
         rows = np.ascontiguousarray(planes.transpose(0, 2, 1)[:, ::-1]).reshape(TILE, -1)

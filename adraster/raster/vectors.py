@@ -148,5 +148,5 @@ def write_polygons(
         whole = False
     if not whole:
         raise AdrasterError(
-            f"The regions could not be written in {Path(path).parent}; free some space on that disk."
+            f"Cannot write all of {Path(path).name}; free some space or write elsewhere."
         )
