@@ -4,8 +4,8 @@ import numpy as np
 
 from adraster.kernels.rbf import rbf_matrix
 
-# Kernel values computed at a time: few enough to be still in the cache for the product.
-_BLOCK = 2**20
+# A block of kernel values is small enough to be still in the cache for the product.
+_CENTRES, _POINTS = 256, 2048
 
 
 def detection_rates(
@@ -31,10 +31,10 @@ def _scores(
     points: np.ndarray, centres: np.ndarray, weights: np.ndarray, sigma: float
 ) -> np.ndarray:
     scores = np.zeros((len(weights), points.shape[1]), np.float32)
-    for start in range(0, points.shape[1], 4096):
-        span = slice(start, start + 4096)
-        for first in range(0, len(centres), _BLOCK // 4096):
-            group = slice(first, first + _BLOCK // 4096)
+    for start in range(0, points.shape[1], _POINTS):
+        span = slice(start, start + _POINTS)
+        for first in range(0, len(centres), _CENTRES):
+            group = slice(first, first + _CENTRES)
             scores[:, span] += weights[:, group] @ rbf_matrix(
                 points[:, span], centres[group], sigma
             )

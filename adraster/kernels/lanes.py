@@ -25,7 +25,7 @@ from numba.extending import (
 
 
 def _lane_count() -> int:
-    """Four values must fill half the registers: 32 with AVX-512 or NEON, 16 with AVX2."""
+    """As many as let four accumulators fill half the registers of AVX-512, AVX2 or NEON."""
     features = config.CPU_FEATURES
     if features is None:
         features = get_host_cpu_features()
@@ -36,10 +36,12 @@ LANES = _lane_count()
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _CACHE_LINE = 64
-_POSITIONS = 1024
+_POSITIONS = 1024  # How many keep_best can tell apart.
 
 # For a kernel's helpers: a real call would pass the lanes through memory.
 inline: Callable[[Callable[..., Any]], Any] = register_jitable(forceinline=True, _nrt=False)
+# Kernels call these without the first parameter, which a type checker cannot know.
+_operation: Callable[[Callable[..., Any]], Any] = intrinsic
 
 
 class _Lanes(types.Type):
@@ -74,7 +76,7 @@ def _broadcast(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, _INTEGERS(None))
 
 
-@intrinsic
+@_operation
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The LANES elements from index on."""
 
@@ -85,7 +87,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     return _lanes(array, types.intp), emit
 
 
-@intrinsic
+@_operation
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Overwrite the LANES elements from index on."""
 
@@ -96,7 +98,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.intp, _lanes), emit
 
 
-@intrinsic
+@_operation
 def repeat(typing: Any, array: Any, index: Any) -> Any:
     """One element in every lane."""
 
@@ -106,7 +108,7 @@ def repeat(typing: Any, array: Any, index: Any) -> Any:
     return _lanes(array, types.intp), emit
 
 
-@intrinsic
+@_operation
 def full(typing: Any, value: Any) -> Any:
     """One number in every lane."""
 
@@ -116,7 +118,7 @@ def full(typing: Any, value: Any) -> Any:
     return _lanes(types.float32), emit
 
 
-@intrinsic
+@_operation
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, in one instruction where the processor has it."""
 
@@ -128,7 +130,7 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return _lanes(_lanes, _lanes, _lanes), emit
 
 
-@intrinsic
+@_operation
 def at_least(typing: Any, value: Any, floor: Any) -> Any:
     """The larger of the two; a NaN value stays."""
 
@@ -138,7 +140,7 @@ def at_least(typing: Any, value: Any, floor: Any) -> Any:
     return _lanes(_lanes, _lanes), emit
 
 
-@intrinsic
+@_operation
 def at_most(typing: Any, value: Any, ceiling: Any) -> Any:
     """The smaller of the two; a NaN value stays."""
 
@@ -148,7 +150,7 @@ def at_most(typing: Any, value: Any, ceiling: Any) -> Any:
     return _lanes(_lanes, _lanes), emit
 
 
-@intrinsic
+@_operation
 def keep_best(typing: Any, best: Any, value: Any, index: Any) -> Any:
     """A running maximum, from full(0), of values loaded from index, a multiple of LANES.
 
@@ -166,7 +168,7 @@ def keep_best(typing: Any, best: Any, value: Any, index: Any) -> Any:
     return _lanes(_lanes, _lanes, types.intp), emit
 
 
-@intrinsic
+@_operation
 def best_position(typing: Any, best: Any) -> Any:
     """The position of the largest value that keep_best has seen."""
 
@@ -180,7 +182,7 @@ def best_position(typing: Any, best: Any) -> Any:
     return types.int32(_lanes), emit
 
 
-@intrinsic
+@_operation
 def low_bits_as_exponent(typing: Any, value: Any) -> Any:
     """2^(b - 127), where b is the lowest nine bits of value; 0 where b is 0."""
 

@@ -15,10 +15,11 @@ def solve_least_squares(
     They solve (K + n lambda I) b = labels, to the given relative residual. Shifting K leaves its
     Krylov space as it is, so one Lanczos run serves every lambda.
     """
+    matrix = matrix.astype(np.float64)  # Products in float32 are off by 1% at a lambda of 1e-6.
     shifts = len(labels) * np.asarray(lambdas)
     length = np.linalg.norm(labels)
     steps = min(_MOST_STEPS, len(labels))
-    basis = np.empty((steps + 1, len(labels)), matrix.dtype)
+    basis = np.empty((steps + 1, len(labels)))
     basis[0] = labels / length
     diagonal, beside = [], [0.0]
     pivots = residuals = np.ones_like(shifts)
@@ -26,7 +27,7 @@ def solve_least_squares(
         known = basis[: step + 1]
         vector = matrix @ basis[step]
         diagonal.append(float(vector @ basis[step]))
-        for _ in range(2):  # One pass leaves too much of the known directions in float32.
+        for _ in range(2):  # One pass leaves too much of the known directions.
             vector -= (known @ vector) @ known
         pivots = diagonal[-1] + shifts - beside[-1] ** 2 / pivots
         beside.append(float(np.linalg.norm(vector)))

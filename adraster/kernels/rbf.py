@@ -68,7 +68,7 @@ def _prepare(
     points: np.ndarray, centres: np.ndarray, sigma: float
 ) -> tuple[np.ndarray, np.ndarray, np.float32]:
     """At least LANES contiguous points, the scaled centres, and the scale."""
-    if points.ndim != 2 or centres.ndim != 2 or len(points) != centres.shape[1]:
+    if points.ndim != 2 or centres.ndim != 2 or not 0 < len(points) == centres.shape[1]:
         raise ValueError(
             f"Points {points.shape} and centres {centres.shape} are not (d, n), (m, d)"
         )
@@ -127,8 +127,13 @@ def _stage(points: np.ndarray, start: int, scale: float, tile: np.ndarray, at: i
 def _dot_products(start: Any, tile: np.ndarray, table: np.ndarray, row: int) -> Any:
     """Start plus the dot product of the staged points with each of a group of centres."""
     width = table.shape[1]
-    a = b = c = d = start
-    for feature in range(width - _COORDINATES):
+    # The first feature is taken apart, which saves copying start into every accumulator.
+    point, column = load(tile, 0), row + _COORDINATES
+    a = multiply_add(point, repeat(table, column), start)
+    b = multiply_add(point, repeat(table, column + width), start)
+    c = multiply_add(point, repeat(table, column + 2 * width), start)
+    d = multiply_add(point, repeat(table, column + 3 * width), start)
+    for feature in range(1, width - _COORDINATES):
         point = load(tile, feature * LANES)
         column = row + _COORDINATES + feature
         a = multiply_add(point, repeat(table, column), a)
