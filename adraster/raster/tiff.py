@@ -7,10 +7,10 @@ interrupted, and reports a full disk like any other Python write.
 
 import struct
 import threading
-import zlib
 from pathlib import Path
 
 import numpy as np
+from isal import isal_zlib
 
 TILE = 256
 
@@ -31,9 +31,7 @@ def encode(tile: np.ndarray) -> bytes:
         tile = np.empty_like(rows)
         tile[:, 0] = rows[:, 0]
         np.subtract(rows[:, 1:], rows[:, :-1], out=tile[:, 1:])
-    # Scores hold runs but no repeated phrases, so searching for those only costs time.
-    compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    return compressor.compress(tile.data) + compressor.flush()
+    return isal_zlib.compress(tile.data, 1)  # zlib's format, several times as fast on noisy scores
 
 
 class TileFile:
