@@ -26,8 +26,8 @@ def best_time(work: Callable[[], Result], repeats: int = 3) -> tuple[float, Resu
 
 
 def describe_machine() -> str:
-    host = get_host_cpu_name()
-    return f"{CPU_COUNT} cores of {host}, kernels compiled for {config.CPU_NAME or host}"
+    host, target = get_host_cpu_name(), vars(config)["CPU_NAME"]
+    return f"{CPU_COUNT} cores of {host}, kernels compiled for {target or host}"
 
 
 def pair_parser(description: str | None) -> argparse.ArgumentParser:

@@ -26,7 +26,7 @@ from numba.extending import (
 
 def _lane_count() -> int:
     """As many as let four accumulators fill half the registers of AVX-512, AVX2 or NEON."""
-    features = config.CPU_FEATURES
+    features = vars(config)["CPU_FEATURES"]
     if features is None:
         features = get_host_cpu_features()
     return 64 if "+avx512f" in features.split(",") else 16
