@@ -1,9 +1,11 @@
 """How every CPU kernel is compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
+from numba.core import event
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -19,3 +21,18 @@ def kernel(function: Callable[..., Any]) -> Any:
         error_model="numpy",
         fastmath={"contract", "nsz", "arcp"},
     )
+
+
+@contextmanager
+def on_compile(announce: Callable[[], None]) -> Iterator[None]:
+    """Call `announce` whenever a kernel is not in the cache and has to be compiled."""
+
+    class Announcer(event.Listener):
+        def on_start(self, _: event.Event) -> None:
+            announce()
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Announcer()):
+        yield

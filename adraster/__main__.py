@@ -1,0 +1,3 @@
+from adraster.cli import main
+
+main()

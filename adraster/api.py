@@ -1,0 +1,43 @@
+"""The verbs for Python. Options are those of the command line, with underscores for dashes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import xarray as xr
+
+from adraster.jobs import run_job
+from adraster.options import make_options
+from adraster.pipeline.layers import layer_tags
+from adraster.pipeline.progress import silent
+from adraster.pipeline.scoring import score_lazily
+from adraster.pipeline.workers import open_workers
+from adraster.raster.arrays import as_dataarray, open_image
+
+
+def change(before: Any, after: Any, output: Any = None, **options: Any) -> xr.DataArray:
+    """Score the anomalous change between two images, given as paths or xarray objects.
+
+    The model is fitted at once, on a sample. The result is a dask-backed (y, x) array on the grid
+    of `before`, NaN where there is no valid data; a score s marks the top 10^-s of the scene.
+    With `output` it is written there as a GeoTIFF, and the result reads that file.
+    """
+    return _scores("change", [before, after], output, options)
+
+
+def tiles(image: Any, output: Any = None, **options: Any) -> xr.DataArray:
+    """Score the tiles of one image that look like nothing else in it. See `change`."""
+    return _scores("tiles", [image], output, options)
+
+
+def _scores(
+    command: str, sources: Sequence[Any], output: Any, given: dict[str, Any]
+) -> xr.DataArray:
+    options = make_options(command, given)
+    with open_workers(options.scheduler) as workers:
+        summary = run_job(sources, output, options, workers, silent)
+    if output:
+        scores = open_image(output).data[0]
+    else:
+        scores = score_lazily(summary.scene, summary.model, options.raw, options.chunk_size)
+    attrs = layer_tags(summary) | {"adraster_notes": " ".join(summary.scene.notes)}
+    return as_dataarray(scores, summary.scene.grid, "score", attrs)

@@ -1,0 +1,106 @@
+"""The command line. It only translates options; heavy imports wait until a command runs."""
+
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from adraster._version import __version__
+from adraster.errors import AdrasterError
+from adraster.options import Spec, declared, flag, make_options
+
+_PLACEHOLDERS = {
+    "integer": "N",
+    "number": "X",
+    "text": "ADDRESS",
+    "bands": "LIST",
+    "numbers": "LIST",
+    "extent": "L,B,R,T",
+    "choice": "NAME",
+}
+
+
+def _option(name: str, spec: Spec, default: Any) -> click.Option:
+    """Values stay text here and unset options stay None; `make_options` checks them."""
+    if spec.kind == "flag":
+        return click.Option([flag(name)], is_flag=True, default=None, help=spec.help)
+    text = spec.help
+    if spec.choices:
+        text += f" One of: {', '.join(spec.choices)}."
+    if default not in (None, ()):
+        text += f"  [default: {default}]"
+    placeholder = _PLACEHOLDERS.get(spec.kind, "FILE" + "|".join(spec.suffixes))
+    return click.Option([flag(name)], metavar=placeholder, multiple=spec.kind == "areas", help=text)
+
+
+def _with_options(*commands: str) -> Callable[[click.Command], click.Command]:
+    def add(command: click.Command) -> click.Command:
+        specs = {name: spec for each in commands for name, spec in declared(each).items()}
+        command.params += [_option(name, *spec) for name, spec in specs.items()]
+        command.params.append(click.Option(["--progress-lines"], is_flag=True, hidden=True))
+        return command
+
+    return add
+
+
+def _output(what: str) -> Any:
+    return click.option("-o", "--output", required=True, metavar="FILE", help=what)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="adraster")
+def adraster() -> None:
+    """Find what is odd in satellite and aerial imagery."""
+
+
+@_with_options("change")
+@adraster.command()
+@click.argument("before")
+@click.argument("after")
+@_output("The score layer to write, a GeoTIFF.")
+def change(before: str, after: str, **given: Any) -> None:
+    """Find the changes between two dates that are unlike the rest.
+
+    A score of 3 marks the top 1 in 1,000 of the scene, 4 the top 1 in 10,000. An image is any
+    raster that GDAL reads, or a quoted pattern of one-band files such as "2024/*_B*.jp2".
+    """
+    _score("change", [before, after], **given)
+
+
+@_with_options("tiles")
+@adraster.command()
+@click.argument("image")
+@_output("The score layer to write, a GeoTIFF.")
+def tiles(image: str, **given: Any) -> None:
+    """Find the tiles of one image that look like nothing else in it.
+
+    A score of 3 marks the top 1 in 1,000 of the scene, 4 the top 1 in 10,000.
+    """
+    _score("tiles", [image], **given)
+
+
+def _score(
+    command: str, sources: list[str], output: str, progress_lines: bool, **given: Any
+) -> None:
+    options = make_options(command, given)
+
+    from adraster.jobs import run_job
+    from adraster.pipeline.workers import open_workers
+    from adraster.terminal import show_progress
+
+    with show_progress(progress_lines) as progress, open_workers(options.scheduler) as workers:
+        summary = run_job(sources, output, options, workers, progress)
+    click.echo("\n".join(summary.lines()))
+
+
+def main() -> None:
+    # A polite kill cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        adraster(prog_name="adraster")
+    except AdrasterError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: Out of memory; use a smaller --chunk-size or fewer bands.")

@@ -1,0 +1,78 @@
+"""A kernel machine with many training pairs on a fixed budget of centres.
+
+It minimises lambda |f|^2 + mean of ln(1 + exp(-y f)) over the span of the centres' kernels. The
+loss is a smooth hinge, whose optimum is the log-likelihood ratio of the classes; unlike the plain
+hinge it ranks well at every false-alarm rate, and its values can be averaged over neighbours.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from adraster.detectors.machine import KernelMachine
+from adraster.kernels.rbf import rbf_matrix
+
+_CENTRES = 192
+_PAIRS_PER_CLASS = 32_000
+# sigma^2 times the mean squared radius of the real pairs.
+_SHARPNESS = 0.5
+_LAMBDA = 1e-5
+# Wide kernels are nearly collinear; this keeps float32 rounding from reaching the weights.
+_RIDGE = 2e-7
+_NEWTON_STEPS = 30
+_RUN = 2048
+
+
+def fit_budget_svm(draw: Callable[[int], tuple[np.ndarray, np.ndarray]]) -> KernelMachine:
+    """draw(n) gives n real and n scrambled pairs, each (features, n), in random order."""
+    real, scrambled = draw(_PAIRS_PER_CLASS)
+    sigma = float(np.sqrt(_SHARPNESS / np.square(real, dtype=float).sum(axis=0).mean()))
+    # Classes alternate, so that any leading part is a fair subset.
+    points = np.stack([real, scrambled], axis=2).reshape(len(real), -1)
+    labels = np.tile(np.array([-1, 1], np.float32), _PAIRS_PER_CLASS)
+    centres = np.ascontiguousarray(points[:, :_CENTRES].T)
+    return KernelMachine(centres, solve_logistic(points, labels, centres, sigma), sigma)
+
+
+def solve_logistic(
+    points: np.ndarray, labels: np.ndarray, centres: np.ndarray, sigma: float
+) -> np.ndarray:
+    """The centres' weights, by Newton's method; an eighth of the pairs makes the long steps."""
+    gram = rbf_matrix(centres.T, centres, sigma).astype(float)
+    penalty = _LAMBDA * gram + _RIDGE * np.eye(len(centres))
+    starts = range(0, len(labels), _RUN)
+    runs = [rbf_matrix(points[:, start : start + _RUN], centres, sigma) for start in starts]
+    signs = [labels[start : start + _RUN] for start in starts]
+    few = -(-len(runs) // 8)
+    weights = _newton(runs[:few], signs[:few], penalty, np.zeros(len(centres)))
+    return _newton(runs, signs, penalty, weights).astype(np.float32)
+
+
+def _newton(
+    runs: list[np.ndarray], signs: list[np.ndarray], penalty: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    count = sum(map(len, signs))
+
+    def evaluate(weights: np.ndarray) -> tuple[float, list[np.ndarray]]:
+        single = weights.astype(np.float32)
+        losses = [np.logaddexp(0, -y * (single @ run)) for run, y in zip(runs, signs, strict=True)]
+        mean = sum(loss.sum(dtype=float) for loss in losses) / count
+        return mean + weights @ penalty @ weights, losses
+
+    objective, losses = evaluate(weights)
+    for _ in range(_NEWTON_STEPS):
+        gradient, hessian = 2 * penalty @ weights, 2 * penalty
+        for run, y, loss in zip(runs, signs, losses, strict=True):
+            wrong = -np.expm1(-loss)
+            weighted = run * np.sqrt(wrong * (1 - wrong) + np.float32(1e-12))
+            gradient -= run @ (y * wrong) / count
+            hessian += weighted @ weighted.T / count
+        step = np.linalg.solve(hessian, gradient)
+        if step @ gradient < 1e-4 * objective:
+            return weights - step
+        for length in 0.5 ** np.arange(12):
+            tried, losses = evaluate(weights - length * step)
+            if tried < objective:
+                break
+        weights, objective = weights - length * step, tried
+    return weights

@@ -1,0 +1,110 @@
+"""Kernel machines that tell real pixel pairs from pairs scrambled across the scene.
+
+After Steinwart, Theiler and Llamocca, "Using support vector machines for anomalous change
+detection". The decision function rises with P(x) P(y) / P(x, y): it is high where each pixel is
+ordinary alone but the two do not belong together. It learns whatever it is shown as real, so
+changes must be kept out of that class, or it learns to hide them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from adraster.detectors.budget_svm import fit_budget_svm
+from adraster.detectors.canonical import MAX_CORRELATION, Canonical
+from adraster.detectors.machine import KernelMachine
+from adraster.detectors.paper_svm import fit_paper_svm
+from adraster.detectors.projection import Projection, select
+from adraster.kernels.pixels import sum_squares
+
+# Hyperspectral input is cut to this many canonical pairs; more found nothing more.
+_PAIRS = 6
+
+
+@dataclass(frozen=True)
+class SvmModel:
+    """A kernel machine on canonical coordinates, with far points drawn in if `compressed`."""
+
+    projection: Projection
+    compressed: bool
+    machine: KernelMachine
+
+    def score(self, *images: np.ndarray) -> np.ndarray:
+        def decide(points: np.ndarray) -> np.ndarray:
+            return self.machine.decision(_compress(points) if self.compressed else points)
+
+        return self.projection.map(decide, images)
+
+
+@dataclass(frozen=True)
+class SvmDetector:
+    """`SvmDetector().fit(before, after).score(before, after)`.
+
+    "budget" fits many pairs on a fixed number of centres; the other variants are the paper's.
+    """
+
+    variant: Literal["budget", "weighted", "equal", "least-squares"] = "budget"
+    false_alarm_rate: float = 0.001
+    seed: int = 0
+
+    def fit(
+        self, before: np.ndarray, after: np.ndarray, ordinary: np.ndarray | None = None
+    ) -> SvmModel:
+        """Fit to arrays (bands, ...). Real pairs are those at the flat positions `ordinary`."""
+        valid = np.arange(before[0].size)
+        ordinary = valid if ordinary is None else ordinary
+        pair = Canonical.of(before, after, ordinary)
+        return self.fit_canonical(pair, before, after, ordinary, valid)
+
+    def fit_canonical(
+        self,
+        pair: Canonical,
+        before: np.ndarray,
+        after: np.ndarray,
+        ordinary: np.ndarray,
+        valid: np.ndarray,
+        progress: Callable[[float], None] | None = None,
+    ) -> SvmModel:
+        """The same, given the canonical analysis. Pixels at the positions `valid` are scrambled."""
+        projection = _features(pair)
+        rng = np.random.default_rng(self.seed)
+        compressed = self.variant == "budget"
+        # The order belongs to the positions, so a pixel more or less leaves the other draws alone.
+        order = rng.permutation(before[0].size)
+        waiting = order[np.isin(order, ordinary, kind="table")]
+
+        def features(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+            points = projection(select(before, earlier), select(after, later))
+            return _compress(points) if compressed else points
+
+        def draw(count: int) -> tuple[np.ndarray, np.ndarray]:
+            nonlocal waiting
+            real, waiting = np.resize(waiting, count), np.roll(waiting, -count)
+            return features(real, real), features(*rng.choice(valid, (2, count)))
+
+        if self.variant == "budget":
+            machine = fit_budget_svm(draw)
+        else:
+            machine = fit_paper_svm(
+                self.variant, draw, false_alarm_rate=self.false_alarm_rate, progress=progress
+            )
+        return SvmModel(projection, compressed, machine)
+
+
+def _features(pair: Canonical) -> Projection:
+    """White coordinates: differences and sums of the leading pairs, then unpaired directions."""
+    # A band that both dates share would alone separate the classes, and nothing else be learnt.
+    differing = np.flatnonzero(pair.rho < MAX_CORRELATION)
+    pairs = (differing if len(differing) else np.arange(len(pair.rho)))[:_PAIRS]
+    unpaired = pair.unpaired
+    by_loading = np.linalg.svd(unpaired @ pair.moments.covariance, full_matrices=False)[0].T
+    unpaired = (by_loading @ unpaired)[: min(_PAIRS, 2 * (_PAIRS - len(pairs)))]
+    return pair.moments.projection(pair.differences[pairs], pair.sums[pairs], unpaired)
+
+
+def _compress(points: np.ndarray) -> np.ndarray:
+    """Turn a far point's radius into its square root, so that one kernel width suits all."""
+    mean = np.full((1, len(points)), 1 / len(points), np.float32)
+    return points / np.sqrt(np.sqrt(1 + sum_squares(points, mean)))

@@ -1,0 +1,83 @@
+"""One `change` or `tiles` job from inputs to files, for the command line, Python and batches."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from adraster.errors import AdrasterError
+from adraster.options import Options
+from adraster.pipeline.fitting import fit_model
+from adraster.pipeline.inputs import open_inputs, open_model
+from adraster.pipeline.layers import check_region_pixels, write_layers
+from adraster.pipeline.progress import REPORT, Progress
+from adraster.pipeline.scoring import Flagged
+from adraster.pipeline.summary import Summary
+from adraster.pipeline.workers import Workers
+from adraster.raster.outputs import Outputs
+from adraster.raster.scene import Scene
+from adraster.raster.vectors import check_polygon_path, write_polygons
+
+
+def run_job(
+    sources: Sequence[Any], output: Any, options: Options, workers: Workers, progress: Progress
+) -> Summary:
+    """Fit or load the model and write what is asked for. Without an output nothing is scored."""
+    scene = open_inputs(sources, options)
+    _check(scene, output, options)
+    paths = [path for path in (output, *options.outputs) if path]
+    inputs = [*scene.files, *([Path(options.model)] if options.model else [])]
+    with Outputs(paths, inputs=inputs, overwrite=options.overwrite) as outputs:
+        if options.model:
+            model = open_model(scene, options)
+        else:
+            model = fit_model(scene, options, workers, progress)
+        summary = Summary(scene, model, options, workers.description)
+        if options.save_model:
+            from adraster.pipeline.model_file import save_model
+
+            save_model(model, outputs.staged(options.save_model))
+        if output:
+            flagged = write_layers(summary, output, outputs, workers, progress)
+            if options.wants_regions:
+                _write_places(summary, flagged, output, outputs, workers, progress)
+    summary.written = list(map(str, paths))
+    return summary
+
+
+def _check(scene: Scene, output: Any, options: Options) -> None:
+    if not output and (options.flags or options.wants_regions):
+        raise AdrasterError("Flags, regions and reports come from the layer; give an output too.")
+    for path in filter(None, (output, options.flags)):
+        if Path(path).suffix.lower() not in (".tif", ".tiff"):
+            raise AdrasterError(f"{path} would be a GeoTIFF; end its name with .tif.")
+    if options.regions:
+        check_polygon_path(options.regions, scene.grid)
+    if options.wants_regions:
+        check_region_pixels(math.prod(scene.grid.shape) * options.false_alarm_rate)
+
+
+def _write_places(
+    summary: Summary,
+    flagged: list[Flagged],
+    output: Any,
+    outputs: Outputs,
+    workers: Workers,
+    progress: Progress,
+) -> None:
+    from adraster.pipeline.regions import find_regions
+
+    scene, options = summary.scene, summary.options
+    regions = find_regions(
+        scene, summary.model, flagged, options.min_area, options.top, workers, progress
+    )
+    summary.regions = f"Kept {len(regions):,} of {regions.found:,} regions."
+    if options.regions:
+        path = outputs.staged(options.regions)
+        write_polygons(path, list(regions.on_map()), regions.columns, scene.grid.crs)
+    if options.report:
+        from adraster.report.job_page import write_report
+
+        progress(REPORT, 0)
+        layer, page = outputs.staged(output), outputs.staged(options.report)
+        write_report(page, summary, regions, layer, workers)

@@ -1,0 +1,309 @@
+"""Every option, declared once for the command line, Python and QGIS.
+
+Only the standard library is imported here: QGIS's Python and `--help` both read this file.
+"""
+
+import math
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
+
+from adraster.errors import AdrasterError
+
+CHANGE_METHODS = (
+    "svm",
+    "chronochrome",
+    "chronochrome-reverse",
+    "covariance-equalization",
+    "covariance-equalization-unrotated",
+    "hyperbolic",
+    "ec-hyperbolic",
+    "svm-weighted",
+    "svm-equal",
+    "svm-least-squares",
+)
+TILES_METHODS = ("rbm", "rx", "tile-rx")
+
+_MAPS = ("change", "tiles")
+_PAIRS = ("change", "compare")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """How an option is shown and checked.
+
+    kind is one of: choice, integer, number, flag, text, bands, numbers, extent, area (a raster or
+    polygons), areas (several), model (a file to read) and output (a file to write).
+    """
+
+    kind: str
+    help: str
+    commands: tuple[str, ...] = ("change", "tiles", "compare")
+    choices: tuple[str, ...] = ()
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    suffixes: tuple[str, ...] = ()
+    # A saved model fixes the options that shape the fit.
+    shapes_fit: bool = False
+
+
+def _option(default: Any, kind: str, help: str, **spec: Any) -> Any:
+    return field(default=default, metadata={"spec": Spec(kind, help, **spec)})
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options that `change` and `tiles` share."""
+
+    command: ClassVar[str]
+    default_trim: ClassVar[float]
+
+    false_alarm_rate: float = _option(
+        0.001, "number", "Share of ordinary pixels to flag.", limits=(1e-12, 0.5)
+    )
+    flags: Any = _option(
+        None, "output", "Write the flagged pixels as a mask.", commands=_MAPS, suffixes=(".tif",)
+    )
+    regions: Any = _option(
+        None,
+        "output",
+        "Write the flagged places as ranked polygons.",
+        commands=_MAPS,
+        suffixes=(".gpkg", ".geojson"),
+    )
+    report: Any = _option(
+        None,
+        "output",
+        "Write a page with pictures of the top places.",
+        commands=_MAPS,
+        suffixes=(".html",),
+    )
+    min_area: float = _option(
+        0.0,
+        "number",
+        "Drop smaller regions: square metres, or pixels for an image without a CRS.",
+        commands=_MAPS,
+        limits=(0, math.inf),
+    )
+    top: int | None = _option(
+        None, "integer", "Keep only this many regions.", commands=_MAPS, limits=(1, 10**9)
+    )
+    bands: tuple[int | str, ...] | None = _option(
+        None, "bands", "Bands to read, by number or name, such as 2,3,4 or 1-6."
+    )
+    bounds: tuple[float, float, float, float] | None = _option(
+        None, "extent", "Read only LEFT,BOTTOM,RIGHT,TOP, in the first image's coordinates."
+    )
+    nodata: tuple[float, ...] = _option(
+        (), "numbers", "The value that marks missing pixels; give two if the dates differ."
+    )
+    mask: tuple[Any, ...] = _option(
+        (), "areas", "Leave out what lies inside these polygons, or is nonzero in this raster."
+    )
+    mask_values: tuple[float, ...] = _option(
+        (), "numbers", "Leave out only these classes of a mask raster, such as 3,8,9,10."
+    )
+    normal: Any = _option(
+        None,
+        "area",
+        "Raster or polygons of ground known to be ordinary: fit and calibrate there.",
+        shapes_fit=True,
+    )
+    trim: float | None = _option(
+        None,
+        "number",
+        "Share of the most suspect pixels left out of the fit; 0 fits on all. "
+        "By default 0.15 for change and 0.05 for tiles, or 0 on known ordinary ground.",
+        limits=(0, 0.5),
+        shapes_fit=True,
+    )
+    raw: bool = _option(
+        False, "flag", "Write the method's own statistic, uncalibrated.", commands=_MAPS
+    )
+    save_model: Any = _option(
+        None, "output", "Save the fitted model.", commands=_MAPS, suffixes=(".adraster",)
+    )
+    model: Any = _option(
+        None, "model", "Apply a saved model, with its calibration, and fit nothing.", commands=_MAPS
+    )
+    device: str = _option("auto", "choice", "Where to compute.", choices=("auto", "cpu", "gpu"))
+    scheduler: str | None = _option(
+        None, "text", "Run on a dask cluster: its address, tcp://host:port, or scheduler file."
+    )
+    chunk_size: int | None = _option(
+        None,
+        "integer",
+        "Side in pixels of the pieces scored at once. By default it follows the file's layout.",
+        limits=(16, 8192),
+    )
+    seed: int = _option(
+        0, "integer", "Seed of the sample and the fit.", limits=(0, 2**32 - 1), shapes_fit=True
+    )
+    overwrite: bool = _option(False, "flag", "Replace existing outputs.")
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value is None:
+                value = option.default
+            else:
+                value = _checked(option.name, option.metadata["spec"], value)
+            object.__setattr__(self, option.name, value)
+        if self.mask_values and not self.mask:
+            raise AdrasterError("--mask-values picks classes of a mask; give the --mask too.")
+
+    @property
+    def wants_regions(self) -> bool:
+        return bool(self.regions or self.report)
+
+    @property
+    def outputs(self) -> list[Any]:
+        """The files that these options ask for."""
+        specs = declared(self.command).items()
+        paths = (getattr(self, name) for name, (spec, _) in specs if spec.kind == "output")
+        return [path for path in paths if path]
+
+    @property
+    def share_to_trim(self) -> float:
+        if self.trim is not None:
+            return self.trim
+        return self.default_trim if self.normal is None else 0.0
+
+
+@dataclass(frozen=True)
+class ChangeOptions(Options):
+    command = "change"
+    default_trim = 0.15
+
+    method: str = _option(
+        "svm", "choice", "Detector.", choices=CHANGE_METHODS, commands=_MAPS, shapes_fit=True
+    )
+    context: int = _option(
+        12,
+        "integer",
+        "Radius in pixels of the neighbourhood that counts as evidence; 0 is per pixel.",
+        limits=(0, 100),
+        shapes_fit=True,
+    )
+    shift: int = _option(
+        0, "integer", "Misregistration to tolerate, in pixels.", limits=(0, 8), shapes_fit=True
+    )
+    after_bands: tuple[int | str, ...] | None = _option(
+        None, "bands", "Bands of the later image, where they differ from the earlier one's."
+    )
+
+
+@dataclass(frozen=True)
+class CompareOptions(ChangeOptions):
+    command = "compare"
+
+    truth: Any = _option(
+        None, "area", "Known changes: polygons, or a raster with 1 for changed and 0 for unchanged."
+    )
+    json: Any = _option(None, "output", "Write the figures as JSON too.", suffixes=(".json",))
+
+
+@dataclass(frozen=True)
+class TilesOptions(Options):
+    command = "tiles"
+    default_trim = 0.05
+
+    method: str = _option("rbm", "choice", "Detector.", choices=TILES_METHODS, shapes_fit=True)
+    tile_size: int = _option(
+        8, "integer", "Side of a tile in pixels.", limits=(2, 64), shapes_fit=True
+    )
+    dissimilar: Any = _option(
+        None,
+        "area",
+        "Imagery that the RBM should unlearn: a raster, or polygons on the scene.",
+        shapes_fit=True,
+    )
+
+
+COMMANDS: dict[str, type[Options]] = {
+    options.command: options for options in (ChangeOptions, TilesOptions, CompareOptions)
+}
+
+
+def declared(command: str) -> dict[str, tuple[Spec, Any]]:
+    """The spec and default of each option of a command, its own options first."""
+    shared = {option.name for option in fields(Options)}
+    return {
+        option.name: (option.metadata["spec"], option.default)
+        for option in sorted(fields(COMMANDS[command]), key=lambda option: option.name in shared)
+        if command in option.metadata["spec"].commands
+    }
+
+
+def make_options(command: str, given: Mapping[str, Any]) -> Any:
+    """Checked options from Python values or the text that a user typed; None means default."""
+    known = declared(command)
+    for name in given.keys() - known.keys():
+        raise AdrasterError(f"{command} has no option {name!r}; it has {', '.join(known)}.")
+    return COMMANDS[command](**given)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _checked(name: str, spec: Spec, value: Any) -> Any:
+    try:
+        return _converted(spec, value)
+    except (TypeError, ValueError):
+        low, high = (f"{limit:.12g}" for limit in spec.limits)
+        wanted = {
+            "choice": f"one of {', '.join(spec.choices)}",
+            "integer": f"a whole number from {low} to {high}",
+            "number": f"a number from {low} to {high}",
+            "bands": "band numbers or names with commas between, such as 2,3,4 or 1-6",
+            "numbers": "numbers with commas between",
+            "extent": "LEFT,BOTTOM,RIGHT,TOP, with left below right and bottom below top",
+            "flag": "true or false",
+        }[spec.kind]
+        raise AdrasterError(f"{flag(name)} must be {wanted}, not {value!r}.") from None
+
+
+def _converted(spec: Spec, value: Any) -> Any:
+    match spec.kind:
+        case "choice":
+            acceptable = value in spec.choices
+        case "flag":
+            acceptable = value in (True, False)
+            value = bool(value)
+        case "integer" | "number":
+            whole = int if isinstance(value, str) else operator.index
+            value = whole(value) if spec.kind == "integer" else float(value)
+            acceptable = spec.limits[0] <= value <= spec.limits[1]
+        case "bands":
+            value = tuple(band for item in _items(value) for band in _bands(item))
+            acceptable = bool(value)
+        case "numbers":
+            return tuple(map(float, _items(value)))
+        case "extent":
+            value = left, bottom, right, top = tuple(map(float, _items(value)))
+            acceptable = -math.inf < left < right < math.inf and -math.inf < bottom < top < math.inf
+        case "areas":
+            return tuple(value) if isinstance(value, list | tuple) else (value,)
+        case _:
+            return value
+    if not acceptable:
+        raise ValueError(value)
+    return value
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return list(value) if hasattr(value, "__iter__") else [value]
+
+
+def _bands(item: Any) -> list[int | str]:
+    if not isinstance(item, str):
+        return [operator.index(item)]
+    first, dash, last = item.partition("-")
+    if not (first.isdecimal() and (last.isdecimal() or not dash)):
+        return [item]
+    if not int(first) <= int(last or first) < 10**6:
+        raise ValueError(item)
+    return list(range(int(first), int(last or first) + 1))

@@ -1,0 +1,124 @@
+"""Fitting a change detector to a sample: align, trim, fit, weigh the context, calibrate."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from adraster.detectors.canonical import Canonical
+from adraster.detectors.gaussian import EllipticalModel, GaussianDetector, QuadraticModel
+from adraster.detectors.projection import Projection
+from adraster.detectors.residuals import ResidualModel
+from adraster.detectors.svm import SvmDetector, SvmModel
+from adraster.kernels.filters import blur
+from adraster.options import ChangeOptions
+from adraster.pipeline.alignment import Aligner, alignment_halo
+from adraster.pipeline.context import Channels, Context, context_halo
+from adraster.pipeline.progress import FITTING, Progress
+from adraster.pipeline.sampling import Sample, least_suspect, thinned
+
+_TRIM_ROUNDS = 3
+_TRIM_PAIRS = 8
+_TRIM_SIGMA, _TRIM_RADIUS = 2.0, 5
+_ENOUGH_PIXELS = 100_000
+
+
+@dataclass(frozen=True)
+class ChangeScorer:
+    detector: QuadraticModel | EllipticalModel | SvmModel
+    aligner: Aligner | None
+    residuals: ResidualModel | None = None
+    context: Context | None = None
+
+    @property
+    def halo(self) -> int:
+        radius = self.context.channels.radius if self.context else 0
+        return context_halo(radius) + alignment_halo(self.aligner.shift if self.aligner else 0)
+
+    def planes(self, before: np.ndarray, after: np.ndarray) -> list[np.ndarray]:
+        more = self.residuals.planes(before, after) if self.residuals else ()
+        return [self.detector.score(before, after), *more]
+
+    def statistic(
+        self, images: tuple[np.ndarray, ...], valid: np.ndarray, origin: tuple[int, int]
+    ) -> np.ndarray:
+        before, after = images
+        if self.aligner:
+            after = self.aligner(before, after, valid)
+        planes = self.planes(before, after)
+        if not self.context:
+            return planes[0]
+        return self.context.fuse(self.context.channels(planes, valid))
+
+
+def sample_halo(options: ChangeOptions) -> int:
+    return max(context_halo(options.context), _TRIM_RADIUS) + alignment_halo(options.shift)
+
+
+def fit_scorer(
+    sample: Sample, options: ChangeOptions, progress: Progress
+) -> tuple[ChangeScorer, np.ndarray, Projection]:
+    """The scorer, its statistic on the sample, and the surprise of each band."""
+    before, after = sample.images
+    few = thinned(sample.reference, _ENOUGH_PIXELS)
+    aligner = None
+    # The first alignment rests on a fit to the misregistered pair, so it is made twice.
+    for _ in range(2 if options.shift else 0):
+        aligner = Aligner.of(Canonical.of(before, after, np.flatnonzero(few)), options.shift)
+        after = aligner(before, sample.images[1], sample.valid)
+    ordinary = _ordinary(before, after, sample, few, options.share_to_trim)
+    pair = Canonical.of(before, after, ordinary)
+    progress(FITTING, 0.2)
+
+    if options.method.startswith("svm"):
+        variant: Any = options.method.removeprefix("svm").removeprefix("-") or "budget"
+        svm = SvmDetector(variant, options.false_alarm_rate, options.seed)
+        valid = np.flatnonzero(sample.core)
+        detector: Any = svm.fit_canonical(
+            pair, before, after, ordinary, valid, partial(_between, progress, 0.2, 0.8)
+        )
+    else:
+        detector = GaussianDetector(options.method).fit_canonical(pair, before, after, ordinary)
+    progress(FITTING, 0.8)
+
+    residuals = ResidualModel.of(pair) if options.method == "svm" else None
+    scorer = ChangeScorer(detector, aligner, residuals)
+    planes = scorer.planes(before, after)
+    statistic = planes[0]
+    if options.context or residuals:
+        channels = Channels.fit(options.context, planes, sample.valid, np.flatnonzero(few))
+        images = channels(planes, sample.valid)
+        context = Context.fit(channels, images, sample.reference)
+        scorer, statistic = replace(scorer, context=context), context.fuse(images)
+    surprise = pair.band_residuals()
+    surprise /= np.sqrt(pair.variances(surprise))[:, None]
+    return scorer, statistic, pair.moments.projection(surprise)
+
+
+def _between(progress: Progress, start: float, end: float, done: float) -> None:
+    progress(FITTING, start + (end - start) * done)
+
+
+def _ordinary(
+    before: np.ndarray, after: np.ndarray, sample: Sample, few: np.ndarray, trim: float
+) -> np.ndarray:
+    """Flat positions of the reference pixels outside the most suspect neighbourhoods.
+
+    Judging neighbourhoods removes real changes, which hang together, and keeps the scattered
+    tails of the noise, which the detector has to know.
+    """
+    if not trim:
+        return np.flatnonzero(sample.reference)
+    index = np.flatnonzero(few)
+    for turn in range(1, _TRIM_ROUNDS + 1):
+        pair = Canonical.of(before, after, index)
+        # Pairs that hardly correlate say little about change.
+        weights = pair.rho[:_TRIM_PAIRS] ** 2 + 1e-9
+        mad = QuadraticModel.of(
+            pair.moments, pair.differences[:_TRIM_PAIRS], weights / sum(weights)
+        )
+        evidence = np.where(sample.valid, np.log(0.5 + mad.score(before, after)), np.float32(0))
+        suspicion = blur(evidence, _TRIM_SIGMA, _TRIM_RADIUS)
+        index = least_suspect(suspicion, few if turn < _TRIM_ROUNDS else sample.reference, trim)
+    return index

@@ -1,0 +1,72 @@
+"""From a scene to a calibrated model, for either command."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adraster.detectors.canonical import MAX_CORRELATION, Canonical
+from adraster.detectors.gaussian import QuadraticModel
+from adraster.errors import AdrasterError
+from adraster.options import ChangeOptions, Options, declared
+from adraster.pipeline import change
+from adraster.pipeline.calibration import Scale
+from adraster.pipeline.model import Model
+from adraster.pipeline.progress import FITTING, Progress
+from adraster.pipeline.sampling import Sample, draw_sample, scene_batch, thinned
+from adraster.pipeline.scoring import chunks
+from adraster.pipeline.workers import Workers
+from adraster.raster.scene import Patch, Scene
+
+
+def fit_model(scene: Scene, options: Options, workers: Workers, progress: Progress) -> Model:
+    assert isinstance(options, ChangeOptions)
+    sample = sample_pair(scene, options, workers, progress)
+    progress(FITTING, 0)
+    scorer, statistic, surprise = change.fit_scorer(sample, options, progress)
+    return Model(
+        "change",
+        dict(_settings("change", options)),
+        tuple(image.band_names for image in scene.images),
+        scorer,
+        Scale.of(statistic[sample.reference]),
+        surprise,
+    )
+
+
+def sample_pair(
+    scene: Scene, options: ChangeOptions, workers: Workers, progress: Progress
+) -> Sample:
+    focus = "normal" if "normal" in scene.areas else ""
+    sample = draw_sample(scene, change.sample_halo(options), options.seed, workers, progress, focus)
+    _refuse_copies(scene, sample, workers)
+    return sample
+
+
+def _settings(command: str, options: Options) -> Iterator[tuple[str, str]]:
+    for name, (spec, _) in declared(command).items():
+        value: Any = options.share_to_trim if name == "trim" else getattr(options, name)
+        if spec.shapes_fit and value is not None:
+            # Not the area's path: it may hold a secret, and means nothing on another machine.
+            yield name, "given" if spec.kind == "area" else str(value)
+
+
+def _refuse_copies(scene: Scene, sample: Sample, workers: Workers) -> None:
+    """Refuse a pair that agrees everywhere but for gain and offset: only rounding would score."""
+    before, after = sample.images
+    pair = Canonical.of(before, after, np.flatnonzero(thinned(sample.core, 10_000)))
+    if pair.rho.min() < MAX_CORRELATION or len(pair.unpaired):
+        return
+    # The sample may have missed an edited patch, so look on until something differs.
+    error = workers.share(QuadraticModel.of(pair.moments, pair.band_residuals()))
+    tasks = (scene.map(_differs, box, error) for box in chunks(scene, None))
+    if not any(workers.map(tasks, scene_batch(scene))):
+        first, second = (image.name for image in scene.images)
+        raise AdrasterError(
+            f"{first} and {second} are identical, apart from any gain and offset; "
+            "give images of two different dates."
+        )
+
+
+def _differs(patch: Patch, error: QuadraticModel) -> bool:
+    return bool((error.score(*patch.images)[patch.valid] > 1e-5).any())

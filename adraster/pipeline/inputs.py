@@ -1,0 +1,58 @@
+"""Opening what a job's options name: the scene, and a saved model that fits it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from adraster.errors import AdrasterError
+from adraster.options import Options, declared, flag
+from adraster.pipeline.model import Model
+from adraster.raster.scene import Scene, open_scene
+
+
+def open_inputs(sources: Sequence[Any], options: Options) -> Scene:
+    if len(options.nodata) > len(sources):
+        raise AdrasterError("--nodata takes one value, or one for each image.")
+    bands = [options.bands, getattr(options, "after_bands", None) or options.bands]
+    scene = open_scene(
+        sources,
+        bands=bands[: len(sources)],
+        bounds=options.bounds,
+        nodata=(options.nodata * 2)[: len(sources)],
+        masks=options.mask,
+        mask_values=options.mask_values,
+    )
+    return scene if options.normal is None else scene.with_area("normal", options.normal)
+
+
+def open_model(scene: Scene, options: Options) -> Model:
+    from adraster.pipeline.model_file import load_model
+
+    model, path = load_model(options.model), options.model
+    if model.command != options.command:
+        raise AdrasterError(
+            f"{path} is a model for `{model.command}`, not `{options.command}`; "
+            "use it with that command."
+        )
+    for name, (spec, default) in declared(options.command).items():
+        value = getattr(options, name)
+        given = value is not None if default is None else value != default
+        agrees = spec.kind != "area" and str(value) == model.settings.get(name)
+        if spec.shapes_fit and given and not agrees:
+            raise AdrasterError(
+                f"{path} is fitted already, so {flag(name)} cannot apply; leave out one of them."
+            )
+    for fitted, image in zip(model.band_names, scene.images, strict=True):
+        own = image.band_names
+        # Sensors name their bands freely, but a shared name in another place is a mix-up.
+        moved = any(name in fitted and name != at for name, at in zip(own, fitted, strict=False))
+        if len(fitted) != len(own) or moved:
+            raise AdrasterError(
+                f"{path} was fitted to {_listed(fitted)}, but {image.name} gives {_listed(own)}; "
+                "pick the same bands in the same order with --bands, or fit a new model."
+            )
+    return model
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    shown = names if len(names) <= 14 else (*names[:3], "...", names[-1])
+    return f"{len(names)} band{'s' * (len(names) > 1)} ({', '.join(shown)})"

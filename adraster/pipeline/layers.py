@@ -1,0 +1,77 @@
+"""Streaming a scene's scores into its layer and its mask of flags."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from adraster._version import __version__
+from adraster.errors import AdrasterError
+from adraster.pipeline.calibration import threshold
+from adraster.pipeline.progress import Progress
+from adraster.pipeline.scoring import Flagged, score_blocks
+from adraster.pipeline.summary import Summary
+from adraster.pipeline.workers import Workers
+from adraster.raster.outputs import Outputs
+from adraster.raster.writer import LayerWriter
+
+_NO_FLAG = 255
+MAX_REGION_PIXELS = 20_000_000
+
+
+def layer_tags(summary: Summary) -> dict[str, str]:
+    model, options = summary.model, summary.options
+    meaning = f"s marks the top 10^-s of {summary.population}"
+    tags = {"version": __version__, "command": model.command, **model.settings}
+    tags |= {
+        "false_alarm_rate": str(options.false_alarm_rate),
+        "population": summary.population,
+        "values": "the method's uncalibrated statistic" if options.raw else meaning,
+        "measured_up_to": f"{model.scale.measured_up_to:.2f}",
+    }
+    for name, image in zip(("", "after_"), summary.scene.images, strict=False):
+        tags |= {f"{name}input": image.name, f"{name}bands": ",".join(image.band_names)}
+    return {f"adraster_{name}": value for name, value in tags.items()}
+
+
+def write_layers(
+    summary: Summary, output: Any, outputs: Outputs, workers: Workers, progress: Progress
+) -> list[Flagged]:
+    """Count pixels into the summary, and return the flagged ones if regions will need them."""
+    scene, model, options = summary.scene, summary.model, summary.options
+    tags, level = layer_tags(summary), threshold(options.false_alarm_rate)
+    flagged = []
+    with ExitStack() as stack:
+
+        def writer(path: Any, dtype: str, nodata: float, description: str) -> LayerWriter:
+            layer = LayerWriter(
+                outputs, path, scene.grid, dtype=dtype, nodata=nodata, tags=tags,
+                description=description,
+            )  # fmt: skip
+            return stack.enter_context(layer)
+
+        layer = writer(output, "float32", np.nan, "statistic" if options.raw else "anomaly score")
+        flags = options.flags and writer(options.flags, "uint8", _NO_FLAG, summary.operating_point)
+        blocks = score_blocks(scene, model, options.raw, options.chunk_size, workers, progress)
+        for box, block in blocks:
+            layer.write(box, block)
+            scores = model.scale(block) if options.raw else block
+            invalid, above = np.isnan(scores), scores >= level
+            summary.valid += block.size - int(np.count_nonzero(invalid))
+            summary.flagged += int(np.count_nonzero(above))
+            if flags:
+                flags.write(box, np.where(invalid, np.uint8(_NO_FLAG), above))
+            if options.wants_regions and len(index := np.flatnonzero(above)):
+                check_region_pixels(summary.flagged)
+                flagged.append(Flagged(box, index.astype(np.int32), scores.take(index)))
+    if not summary.valid:
+        raise AdrasterError("No pixel is valid in every input; check nodata, masks and bounds.")
+    return flagged
+
+
+def check_region_pixels(count: float) -> None:
+    if count > MAX_REGION_PIXELS:
+        raise AdrasterError(
+            f"Regions are limited to {MAX_REGION_PIXELS:,} flagged pixels; "
+            "lower --false-alarm-rate, or use --bounds."
+        )

@@ -1,0 +1,86 @@
+"""Where tasks run: local threads, or a dask cluster."""
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import dask
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
+
+
+class Workers:
+    """Runs tasks in order, with a bounded number in flight. Several jobs may share one."""
+
+    threads: int
+    description: str
+
+    def share(self, value: Any) -> Any:
+        """What to pass to tasks so that `value` travels only once."""
+        return value
+
+    def map(self, tasks: Iterable[Delayed], together: int = 1) -> Iterator[Any]:
+        """The tasks' results. Each `together` of them compute their common inputs only once."""
+        tasks = iter(tasks)
+        in_flight: deque[Any] = deque()
+        try:
+            while group := list(islice(tasks, together)):
+                in_flight.append(self._start(group))
+                if len(in_flight) > max(1, 2 * self.threads // together):
+                    yield from self._results(in_flight.popleft())
+            while in_flight:
+                yield from self._results(in_flight.popleft())
+        finally:
+            for started in in_flight:
+                self._cancel(started)
+
+    def _start(self, group: list[Delayed]) -> Any:
+        raise NotImplementedError
+
+    def _results(self, started: Any) -> Iterable[Any]:
+        raise NotImplementedError
+
+    def _cancel(self, started: Any) -> None:
+        raise NotImplementedError
+
+
+class Threads(Workers):
+    def __init__(self, pool: ThreadPoolExecutor, threads: int) -> None:
+        self._pool, self.threads = pool, threads
+        self.description = f"{threads} local thread{'s' * (threads > 1)}"
+
+    def _start(self, group: list[Delayed]) -> Any:
+        scheduler = "threads" if len(group) > 1 else "synchronous"
+        return self._pool.submit(dask.compute, *group, scheduler=scheduler)
+
+    def _results(self, started: Any) -> Iterable[Any]:
+        return started.result()
+
+    def _cancel(self, started: Any) -> None:
+        started.cancel()
+
+
+@contextmanager
+def open_workers(scheduler: str | None = None) -> Iterator[Workers]:
+    """The cluster at `scheduler`, else the active dask client, else local threads."""
+    # Threads come from dask, so BLAS must not start its own in each of them.
+    with threadpool_limits(1, "blas"):
+        # Without `distributed` in memory there is no client, and importing it is slow.
+        if scheduler or "distributed" in sys.modules:
+            from adraster.pipeline.cluster import open_cluster
+
+            with open_cluster(scheduler) as cluster:
+                if cluster:
+                    yield cluster
+                    return
+        threads = dask.config.get("num_workers", None) or CPU_COUNT
+        pool = ThreadPoolExecutor(threads, "adraster")
+        try:
+            yield Threads(pool, threads)
+        finally:
+            pool.shutdown(cancel_futures=True)
