@@ -29,6 +29,15 @@ def tiles(image: Any, output: Any = None, **options: Any) -> xr.DataArray:
     return _scores("tiles", [image], output, options)
 
 
+def compare(before: Any, after: Any, output: Any = None, **options: Any) -> Any:
+    """ROC curves of all change methods on this scene; with `output`, as an HTML page too."""
+    from adraster.comparison import run_comparison
+
+    checked = make_options("compare", options)
+    with open_workers(checked.scheduler) as workers:
+        return run_comparison([before, after], output, checked, workers, silent)
+
+
 def _scores(
     command: str, sources: Sequence[Any], output: Any, given: dict[str, Any]
 ) -> xr.DataArray:

@@ -2,14 +2,15 @@
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from adraster._version import __version__
 from adraster.errors import AdrasterError
-from adraster.options import Spec, declared, flag, make_options
+from adraster.options import Options, Spec, declared, flag, make_options
 
 _PLACEHOLDERS = {
     "integer": "N",
@@ -81,18 +82,44 @@ def tiles(image: str, **given: Any) -> None:
     _score("tiles", [image], **given)
 
 
+@_with_options("compare")
+@adraster.command()
+@click.argument("before")
+@click.argument("after")
+@_output("The HTML page to write.")
+def compare(before: str, after: str, output: str, progress_lines: bool, **given: Any) -> None:
+    """Draw the ROC curves of all change methods on this scene.
+
+    They are measured against --truth, or else against scrambled pairs on held-out ground.
+    """
+    options = make_options("compare", given)
+
+    from adraster.comparison import run_comparison
+
+    with _running(options, progress_lines) as (workers, progress):
+        comparison = run_comparison([before, after], output, options, workers, progress)
+    click.echo("\n".join(comparison.lines()))
+
+
 def _score(
     command: str, sources: list[str], output: str, progress_lines: bool, **given: Any
 ) -> None:
     options = make_options(command, given)
 
     from adraster.jobs import run_job
+
+    with _running(options, progress_lines) as (workers, progress):
+        summary = run_job(sources, output, options, workers, progress)
+    click.echo("\n".join(summary.lines()))
+
+
+@contextmanager
+def _running(options: Options, progress_lines: bool) -> Iterator[tuple[Any, Any]]:
     from adraster.pipeline.workers import open_workers
     from adraster.terminal import show_progress
 
     with show_progress(progress_lines) as progress, open_workers(options.scheduler) as workers:
-        summary = run_job(sources, output, options, workers, progress)
-    click.echo("\n".join(summary.lines()))
+        yield workers, progress
 
 
 def main() -> None:

@@ -8,10 +8,10 @@ import numpy as np
 from adraster.detectors.canonical import MAX_CORRELATION, Canonical
 from adraster.detectors.gaussian import QuadraticModel
 from adraster.errors import AdrasterError
-from adraster.options import ChangeOptions, Options, declared
+from adraster.options import ChangeOptions, Options, TilesOptions, declared
 from adraster.pipeline import change
 from adraster.pipeline.calibration import Scale
-from adraster.pipeline.model import Model
+from adraster.pipeline.model import Model, Scorer
 from adraster.pipeline.progress import FITTING, Progress
 from adraster.pipeline.sampling import Sample, draw_sample, scene_batch, thinned
 from adraster.pipeline.scoring import chunks
@@ -20,13 +20,19 @@ from adraster.raster.scene import Patch, Scene
 
 
 def fit_model(scene: Scene, options: Options, workers: Workers, progress: Progress) -> Model:
-    assert isinstance(options, ChangeOptions)
-    sample = sample_pair(scene, options, workers, progress)
-    progress(FITTING, 0)
-    scorer, statistic, surprise = change.fit_scorer(sample, options, progress)
+    scorer: Scorer
+    if isinstance(options, ChangeOptions):
+        sample = sample_pair(scene, options, workers, progress)
+        progress(FITTING, 0)
+        scorer, statistic, surprise = change.fit_scorer(sample, options, progress)
+    else:
+        from adraster.pipeline.tiles import fit_tiles
+
+        assert isinstance(options, TilesOptions)
+        sample, scorer, statistic, surprise = fit_tiles(scene, options, workers, progress)
     return Model(
-        "change",
-        dict(_settings("change", options)),
+        options.command,
+        dict(_settings(options)),
         tuple(image.band_names for image in scene.images),
         scorer,
         Scale.of(statistic[sample.reference]),
@@ -43,8 +49,8 @@ def sample_pair(
     return sample
 
 
-def _settings(command: str, options: Options) -> Iterator[tuple[str, str]]:
-    for name, (spec, _) in declared(command).items():
+def _settings(options: Options) -> Iterator[tuple[str, str]]:
+    for name, (spec, _) in declared(options.command).items():
         value: Any = options.share_to_trim if name == "trim" else getattr(options, name)
         if spec.shapes_fit and value is not None:
             # Not the area's path: it may hold a secret, and means nothing on another machine.
