@@ -5,15 +5,11 @@ loss is a smooth hinge, whose optimum is the log-likelihood ratio of the classes
 hinge it ranks well at every false-alarm rate, and its values can be averaged over neighbours.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from adraster.detectors.machine import KernelMachine
 from adraster.kernels.rbf import rbf_matrix
 
-_CENTRES = 192
-_PAIRS_PER_CLASS = 32_000
 # sigma^2 times the mean squared radius of the real pairs.
 _SHARPNESS = 0.5
 _LAMBDA = 1e-5
@@ -23,14 +19,13 @@ _NEWTON_STEPS = 30
 _RUN = 2048
 
 
-def fit_budget_svm(draw: Callable[[int], tuple[np.ndarray, np.ndarray]]) -> KernelMachine:
-    """draw(n) gives n real and n scrambled pairs, each (features, n), in random order."""
-    real, scrambled = draw(_PAIRS_PER_CLASS)
+def fit_budget_svm(real: np.ndarray, scrambled: np.ndarray, budget: int) -> KernelMachine:
+    """Both classes are (features, n), in random order; the first pairs become the centres."""
     sigma = float(np.sqrt(_SHARPNESS / np.square(real, dtype=float).sum(axis=0).mean()))
     # Classes alternate, so that any leading part is a fair subset.
     points = np.stack([real, scrambled], axis=2).reshape(len(real), -1)
-    labels = np.tile(np.array([-1, 1], np.float32), _PAIRS_PER_CLASS)
-    centres = np.ascontiguousarray(points[:, :_CENTRES].T)
+    labels = np.tile(np.array([-1, 1], np.float32), real.shape[1])
+    centres = np.ascontiguousarray(points[:, :budget].T)
     return KernelMachine(centres, solve_logistic(points, labels, centres, sigma), sigma)
 
 

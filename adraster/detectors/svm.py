@@ -48,6 +48,9 @@ class SvmDetector:
     variant: Literal["budget", "weighted", "equal", "least-squares"] = "budget"
     false_alarm_rate: float = 0.001
     seed: int = 0
+    # The budget: kernel centres, and training pairs of each class.
+    centres: int = 192
+    pairs: int = 32_000
 
     def fit(
         self, before: np.ndarray, after: np.ndarray, ordinary: np.ndarray | None = None
@@ -85,7 +88,7 @@ class SvmDetector:
             return features(real, real), features(*rng.choice(valid, (2, count)))
 
         if self.variant == "budget":
-            machine = fit_budget_svm(draw)
+            machine = fit_budget_svm(*draw(self.pairs), self.centres)
         else:
             machine = fit_paper_svm(
                 self.variant, draw, false_alarm_rate=self.false_alarm_rate, progress=progress

@@ -11,16 +11,13 @@ from adraster.detectors.gaussian import EllipticalModel, GaussianDetector, Quadr
 from adraster.detectors.projection import Projection
 from adraster.detectors.residuals import ResidualModel
 from adraster.detectors.svm import SvmDetector, SvmModel
-from adraster.kernels.filters import blur
 from adraster.options import ChangeOptions
+from adraster.pipeline import trimming
 from adraster.pipeline.alignment import Aligner, alignment_halo
 from adraster.pipeline.context import Channels, Context, context_halo
 from adraster.pipeline.progress import FITTING, Progress
-from adraster.pipeline.sampling import Sample, least_suspect, thinned
+from adraster.pipeline.sampling import Sample, thinned
 
-_TRIM_ROUNDS = 3
-_TRIM_PAIRS = 8
-_TRIM_SIGMA, _TRIM_RADIUS = 2.0, 5
 _ENOUGH_PIXELS = 100_000
 
 
@@ -53,7 +50,7 @@ class ChangeScorer:
 
 
 def sample_halo(options: ChangeOptions) -> int:
-    return max(context_halo(options.context), _TRIM_RADIUS) + alignment_halo(options.shift)
+    return max(context_halo(options.context), trimming.RADIUS) + alignment_halo(options.shift)
 
 
 def fit_scorer(
@@ -67,16 +64,20 @@ def fit_scorer(
     for _ in range(2 if options.shift else 0):
         aligner = Aligner.of(Canonical.of(before, after, np.flatnonzero(few)), options.shift)
         after = aligner(before, sample.images[1], sample.valid)
-    ordinary = _ordinary(before, after, sample, few, options.share_to_trim)
+    ordinary = trimming.ordinary_pixels(
+        replace(sample, images=(before, after)),
+        options.share_to_trim,
+        options.seed,
+        partial(_between, progress, 0, 0.3),
+    )
     pair = Canonical.of(before, after, ordinary)
-    progress(FITTING, 0.2)
 
     if options.method.startswith("svm"):
         variant: Any = options.method.removeprefix("svm").removeprefix("-") or "budget"
         svm = SvmDetector(variant, options.false_alarm_rate, options.seed)
         valid = np.flatnonzero(sample.core)
         detector: Any = svm.fit_canonical(
-            pair, before, after, ordinary, valid, partial(_between, progress, 0.2, 0.8)
+            pair, before, after, ordinary, valid, partial(_between, progress, 0.3, 0.8)
         )
     else:
         detector = GaussianDetector(options.method).fit_canonical(pair, before, after, ordinary)
@@ -98,27 +99,3 @@ def fit_scorer(
 
 def _between(progress: Progress, start: float, end: float, done: float) -> None:
     progress(FITTING, start + (end - start) * done)
-
-
-def _ordinary(
-    before: np.ndarray, after: np.ndarray, sample: Sample, few: np.ndarray, trim: float
-) -> np.ndarray:
-    """Flat positions of the reference pixels outside the most suspect neighbourhoods.
-
-    Judging neighbourhoods removes real changes, which hang together, and keeps the scattered
-    tails of the noise, which the detector has to know.
-    """
-    if not trim:
-        return np.flatnonzero(sample.reference)
-    index = np.flatnonzero(few)
-    for turn in range(1, _TRIM_ROUNDS + 1):
-        pair = Canonical.of(before, after, index)
-        # Pairs that hardly correlate say little about change.
-        weights = pair.rho[:_TRIM_PAIRS] ** 2 + 1e-9
-        mad = QuadraticModel.of(
-            pair.moments, pair.differences[:_TRIM_PAIRS], weights / sum(weights)
-        )
-        evidence = np.where(sample.valid, np.log(0.5 + mad.score(before, after)), np.float32(0))
-        suspicion = blur(evidence, _TRIM_SIGMA, _TRIM_RADIUS)
-        index = least_suspect(suspicion, few if turn < _TRIM_ROUNDS else sample.reference, trim)
-    return index
