@@ -8,7 +8,7 @@ from typing import Any
 from adraster.errors import AdrasterError
 from adraster.options import Options
 from adraster.pipeline.fitting import fit_model
-from adraster.pipeline.inputs import open_inputs, open_model
+from adraster.pipeline.inputs import input_files, open_inputs, open_model
 from adraster.pipeline.layers import check_region_pixels, write_layers
 from adraster.pipeline.progress import REPORT, Progress
 from adraster.pipeline.scoring import Flagged
@@ -26,8 +26,7 @@ def run_job(
     scene = open_inputs(sources, options)
     _check(scene, output, options)
     paths = [path for path in (output, *options.outputs) if path]
-    inputs = [*scene.files, *([Path(options.model)] if options.model else [])]
-    with Outputs(paths, inputs=inputs, overwrite=options.overwrite) as outputs:
+    with Outputs(paths, inputs=input_files(scene, options), overwrite=options.overwrite) as outputs:
         if options.model:
             model = open_model(scene, options)
         else:

@@ -1,7 +1,7 @@
 """How every CPU kernel is compiled."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numba
@@ -14,13 +14,12 @@ def kernel(function: Callable[..., Any]) -> Any:
     NaN marks invalid pixels, so the fast-math flags that assume finite values stay off.
     Where the package's folder is read-only, numba caches in the user's cache folder.
     """
-    return numba.njit(
-        function,
-        cache=True,
-        nogil=True,
-        error_model="numpy",
-        fastmath={"contract", "nsz", "arcp"},
+    compiled = numba.njit(
+        function, nogil=True, error_model="numpy", fastmath={"contract", "nsz", "arcp"}
     )
+    with suppress(RuntimeError):  # no folder at all is writable, as on some cluster nodes
+        compiled.enable_caching()
+    return compiled
 
 
 @contextmanager

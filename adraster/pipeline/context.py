@@ -13,9 +13,9 @@ import numpy as np
 from adraster.kernels.filters import blur
 from adraster.pipeline.calibration import Scale
 
-# Spots are few by nature, so they may claim only the rarest alarms, and there they get about four
-# in five. Fields get all the common alarms, and an equal share again of the very rarest.
-_SPOT_PRIORITY = (0.0, 2.3, 3.0), (-1.0, 1.0, 3.0)
+# Spots are few by nature, so they may claim only the rarest alarms, and there they get most of
+# them. Fields get all the common alarms, and an equal share again of the very rarest.
+_SPOT_PRIORITY = (0.0, 2.5, 2.85), (-1.0, 1.0, 3.0)
 _FIELD_PRIORITY = (2.0, 3.0, 4.0), (2.0, 2.4, 4.0)
 # What the residual's energy and its fine detail add to a spot; to a field they add in full.
 _SPOT_ENERGY, _SPOT_DETAIL = 0.2, 0.3
@@ -74,11 +74,13 @@ class Channels:
             field = spot = np.copysign(np.log(1 + np.abs(spot)), spot)
         else:
             energy = self.units[1](planes[1], invalid)
-            field = spot + energy
+            # Residuals are linear and cry wolf on rare covers; the SVM knows those, and mutes them.
+            heeded = np.clip(spot + 0.5, np.float32(0.2), np.float32(1))
+            field = spot + heeded * energy
             if self.radius:
                 detail = _log_energy(_detail(planes[2], invalid), self.detail_deviation)
                 detail = self.units[2](detail, invalid)
-                field += detail
+                field += heeded * detail
                 spot += _SPOT_ENERGY * energy + _SPOT_DETAIL * blur(detail, 1, 1)
         if not self.radius:
             return [field, spot]

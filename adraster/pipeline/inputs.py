@@ -1,6 +1,8 @@
 """Opening what a job's options name: the scene, and a saved model that fits it."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from adraster.errors import AdrasterError
@@ -22,6 +24,13 @@ def open_inputs(sources: Sequence[Any], options: Options) -> Scene:
         mask_values=options.mask_values,
     )
     return scene if options.normal is None else scene.with_area("normal", options.normal)
+
+
+def input_files(scene: Scene, options: Options) -> list[Path]:
+    """Every local file that the job reads."""
+    others = (options.model, getattr(options, "dissimilar", None))
+    named = [os.fspath(path) for path in others if isinstance(path, str | os.PathLike)]
+    return [*scene.files, *(Path(path.partition("|")[0]) for path in named)]
 
 
 def open_model(scene: Scene, options: Options) -> Model:
