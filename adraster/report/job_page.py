@@ -1,0 +1,179 @@
+"""The page of `--report`: an overview map, and chips of the top regions."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from rasterio.warp import transform
+
+from adraster.pipeline.calibration import threshold
+from adraster.pipeline.regions import Regions
+from adraster.pipeline.summary import Summary
+from adraster.pipeline.workers import Workers
+from adraster.raster.grid import Box, Grid, apply
+from adraster.raster.handles import GDAL_ERRORS
+from adraster.raster.scene import open_scene
+from adraster.raster.writer import read_overview
+from adraster.report.pages import write_page
+from adraster.report.pictures import RAMP, Stretch, ramp_limits, score_picture
+from adraster.report.views import View
+
+DEFAULT_CHIPS, MAX_CHIPS = 24, 100
+_LEAST_CHIP, _LARGEST_CHIP = 40, 512
+_MAP_SIDE = 1024
+# Pooling a huge scene puts a flagged pixel in every cell, so only this share is painted.
+_MOST_PAINTED = 0.03
+
+
+def write_report(
+    page: Path, summary: Summary, regions: Regions, layer: Path, workers: Workers
+) -> None:
+    """`layer` is the finished score GeoTIFF."""
+    scene, level = summary.scene, threshold(summary.options.false_alarm_rate)
+    grid = scene.grid
+    titles = ("Before", "After") if len(scene.images) == 2 else ("Image",)
+    views = {t: View.of(scene, image) for t, image in zip(titles, scene.images, strict=True)}
+    count = min(len(regions), summary.options.top or DEFAULT_CHIPS, MAX_CHIPS)
+    boxes = [_chip_box(regions, n) for n in range(count)]
+
+    # Read here, not by the workers, which may not see the output's disk.
+    written = open_scene([layer], nodata=[math.nan])
+    scores = [
+        _calibrated(np.where(patch.valid, patch.images[0][0], np.nan), summary)
+        for patch in map(written.read, boxes)
+    ]
+    chips = {title: _chips(view, boxes, scores, level, workers) for title, view in views.items()}
+    chips["Score"] = [score_picture(chip, level) for chip in scores]
+    write_page(
+        page,
+        "job.html",
+        summary=summary,
+        views=views,
+        level=level,
+        legend=_legend(level),
+        overview=_overview(summary, views, layer, workers),
+        places=[_place(regions, n, box) for n, box in enumerate(boxes)],
+        kept=len(regions),
+        chips=chips,
+        # Rows that run northwards, as in many netCDF files, would show a mirror image.
+        flipped=bool(grid.crs and grid.georeferenced and grid.transform.e > 0),
+    )
+
+
+def _calibrated(values: np.ndarray, summary: Summary) -> np.ndarray:
+    if not summary.options.raw:
+        return values
+    return np.where(np.isnan(values), np.nan, summary.model.scale(np.nan_to_num(values)))
+
+
+def _peak(regions: Regions, n: int) -> tuple[int, int]:
+    x, y = regions.columns["peak_x"][n], regions.columns["peak_y"][n]
+    col, row = apply(~regions.grid.transform, x, y)
+    return int(row), int(col)
+
+
+def _chip_box(regions: Regions, n: int) -> Box:
+    """A square that holds the region and its surroundings, or else the part around its peak."""
+    left, top, right, bottom = map(int, regions.outlines[n].bounds)
+    extent = max(right - left, bottom - top)
+    side = min(max(2 * extent, _LEAST_CHIP), _LARGEST_CHIP)
+    middle = ((top + bottom) // 2, (left + right) // 2) if extent < side else _peak(regions, n)
+    top, left = (
+        max(0, min(centre - side // 2, length - side))
+        for centre, length in zip(middle, regions.grid.shape, strict=True)
+    )
+    return Box(top, left, top + side, left + side)
+
+
+def _chips(
+    view: View, boxes: list[Box], scores: list[np.ndarray], level: float, workers: Workers
+) -> list[str]:
+    if not boxes:
+        return []
+    chips = view.chips(boxes, workers)
+    # Unflagged ground sets the stretch, so that an anomaly cannot shift the colours around it.
+    # Each chip has about the same say, whatever its size.
+    ordinary = [
+        chip[:, score < level][:, :: score.size // _LEAST_CHIP**2]
+        for chip, score in zip(chips, scores, strict=True)
+    ]
+    return list(map(Stretch.of(np.concatenate(ordinary, axis=1)).picture, chips))
+
+
+def _overview(
+    summary: Summary, views: dict[str, View], layer: Path, workers: Workers
+) -> dict[str, Any]:
+    grid, level = summary.scene.grid, threshold(summary.options.false_alarm_rate)
+    scores = _calibrated(read_overview(layer, _MAP_SIDE), summary)
+    step = 1 << ((max(grid.shape) - 1) // _MAP_SIDE).bit_length()
+    backdrops = ((view, view.backdrop(step, workers)) for view in reversed(views.values()))
+    view, imagery = next((pair for pair in backdrops if pair[1] is not None), (None, None))
+    shades = scores[None] if imagery is None else np.where(np.isnan(scores), np.nan, imagery)
+    painted = max(_MOST_PAINTED, 2 * summary.flagged / summary.valid * (step == 1))
+    floor = max(level, float(np.nanquantile(scores, max(0, 1 - painted))))
+    return {
+        "image": view and view.image.name,
+        "backdrop": Stretch.of(shades.reshape(len(shades), -1)).picture(shades),
+        "scores": score_picture(np.where(scores >= floor, scores, np.nan), level),
+        "floor": floor,
+        "step": step,
+        "height": scores.shape[0] * step,
+        "width": scores.shape[1] * step,
+    }
+
+
+def _legend(level: float) -> dict[str, Any]:
+    low, high = ramp_limits(level)
+    whole = range(math.ceil(low - 1e-6), math.floor(high + 1e-6) + 1)
+    scores = [score for score in whole if abs(score - level) > (high - low) / 5]
+    ticks = [
+        (100 * (score - low) / (high - low), f"{score:.3g}", _one_in(score))
+        for score in sorted([level, *scores])
+    ]
+    return {"colours": ", ".join(RAMP), "ticks": ticks}
+
+
+def _one_in(score: float) -> str:
+    return f"1 in {10**score:,.0f}" if score < 5.99 else f"1 in {10**score:.0e}".replace("e+0", "e")
+
+
+def _place(regions: Regions, n: int, box: Box) -> dict[str, Any]:
+    grid, outline = regions.grid, regions.outlines[n]
+    place = {name: column[n] for name, column in regions.columns.items()}
+    row, col = _peak(regions, n)
+    outer = box.grown(1)
+    visible = shapely.clip_by_rect(outline, outer.left, outer.top, outer.right, outer.bottom)
+    rings = shapely.get_rings(shapely.get_parts(visible))
+    corners = (shapely.get_coordinates(ring) - (box.left, box.top) for ring in rings)
+    return place | {
+        "row": row,
+        "col": col,
+        "side": box.shape[0],
+        "outline": "".join("M" + " ".join(f"{v:.0f}" for v in at.ravel()) for at in corners),
+        "whole": shapely.box(box.left, box.top, box.right, box.bottom).covers(outline.envelope),
+        "size": _size(grid, place["area"], place["pixels"]),
+        "coordinates": _coordinates(grid, place["peak_x"], place["peak_y"]),
+    }
+
+
+def _size(grid: Grid, area: float, pixels: int) -> str:
+    count = f"{pixels:,} pixel{'s' * int(pixels > 1)}"
+    if not (grid.crs and grid.georeferenced):
+        return count
+    return f"{area:,.0f} m² ({count})" if area >= 100 else f"{area:.3g} m² ({count})"
+
+
+def _coordinates(grid: Grid, x: float, y: float) -> list[str]:
+    if not (grid.crs and grid.georeferenced):
+        return []
+    found = []
+    if not grid.crs.is_geographic:
+        digits = max(0, math.ceil(-math.log10(abs(grid.transform.determinant)) / 2))
+        found.append(f"x {x:.{digits}f}, y {y:.{digits}f}")
+    try:
+        (lon,), (lat,) = transform(grid.crs, "EPSG:4326", [x], [y])
+    except GDAL_ERRORS:  # a local grid, or another planet
+        return found or [f"x {x:.6f}, y {y:.6f}"]
+    return [f"{abs(lat):.6f}°{'NS'[lat < 0]} {abs(lon):.6f}°{'EW'[lon < 0]}", *found]
