@@ -18,6 +18,7 @@ from adraster.raster.vectors import is_vector
 
 ANY_OVERLAP = 1e-3
 MOSTLY = 0.5
+SCAN_SIDE = 2048
 
 
 class Area(Protocol):
@@ -37,24 +38,21 @@ class RasterArea:
         return Task(None, _exceeds, self.layer.task(box, graphs), self.share)
 
     def coverage(self, box: Box, cell: int) -> np.ndarray:
-        return scan_coverage(self, box, cell, self.layer.source.reader.block_shape[1])
-
-
-def scan_coverage(area: Area, box: Box, cell: int, block_width: int = 0) -> np.ndarray:
-    height, width = box.shape
-    covered = np.zeros((-(-height // cell), -(-width // cell)), bool)
-    shape = (max(1, (1 << 22) // width), width) if block_width >= width else (2048, 2048)
-    for _, part in Box(0, 0, height, width).cells(*shape):
-        inside = run(partial(area.task, part.moved(box.top, box.left)))
-        if not inside.any():
-            continue
-        rows = np.arange(part.top, part.bottom) // cell
-        cols = np.arange(part.left, part.right) // cell
-        for axis, cells in ((1, cols), (0, rows)):
-            starts = np.flatnonzero(np.diff(cells, prepend=-1))
-            inside = np.logical_or.reduceat(inside, starts, axis)
-        covered[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1] |= inside
-    return covered
+        height, width = box.shape
+        covered = np.zeros((-(-height // cell), -(-width // cell)), bool)
+        in_strips = self.layer.source.reader.block_shape[1] == self.layer.source.grid.width
+        shape = (max(1, SCAN_SIDE**2 // width), width) if in_strips else (SCAN_SIDE, SCAN_SIDE)
+        for _, part in Box(0, 0, height, width).cells(*shape):
+            inside = run(partial(self.task, part.moved(box.top, box.left)))
+            if not inside.any():
+                continue
+            rows = np.arange(part.top, part.bottom) // cell
+            cols = np.arange(part.left, part.right) // cell
+            for axis, cells in ((1, cols), (0, rows)):
+                starts = np.flatnonzero(np.diff(cells, prepend=-1))
+                inside = np.logical_or.reduceat(inside, starts, axis)
+            covered[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1] |= inside
+        return covered
 
 
 def _exceeds(pixels: Pixels, share: float) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Decoded blocks, shared by all threads, so that overlapping reads decode each block once.
 
 Chunks are read with a margin. A block is therefore wanted first for its top rows, then whole, and
-last for its bottom rows. Once it has been read whole, only those last rows are worth keeping.
+last for its bottom rows. Once its last pixel has been read, only those rows are worth keeping.
 """
 
 import shutil
@@ -20,7 +20,7 @@ from adraster.raster.handles import IdleTimer
 WAITING_BYTES = 144 << 20
 SPENT_BYTES = 56 << 20
 DISK_BYTES = 4 << 30
-RIM_ROWS = 24
+RIM_ROWS = 32
 
 Held = tuple[Box, np.ndarray]
 
@@ -137,10 +137,11 @@ class BlockCache:
         on_disk: bool,
     ) -> threading.Event | None:
         """Copy `part` into `out`, or return the event of the thread that is decoding it."""
+        spent = (part.bottom, part.right) == (cell.bottom, cell.right)
         with self._lock:
             if key in self._decoding:
                 return self._decoding[key]
-            held = self._find(key, part, whole=part == cell)
+            held = self._find(key, part, spent)
             if held is None:
                 self._decoding[key] = threading.Event()
         if held is None:
@@ -152,19 +153,19 @@ class BlockCache:
                     self._ring.put(key, held[1])
                 else:
                     with self._lock:
-                        self._store(key, held, spent=part == cell)
+                        self._store(key, held, spent)
             finally:
                 with self._lock:
                     self._decoding.pop(key).set()
         out[...] = held[1][:, *part.within(held[0])]
         return None
 
-    def _find(self, key: Hashable, part: Box, whole: bool) -> Held | None:
-        spent = self._spent.take(key)
-        held = spent or self._waiting.take(key)
+    def _find(self, key: Hashable, part: Box, spent: bool) -> Held | None:
+        earlier = self._spent.take(key)
+        held = earlier or self._waiting.take(key)
         if held is None or held[0].intersection(part) != part:
             return None
-        self._store(key, held, spent=whole or spent is not None)
+        self._store(key, held, spent or earlier is not None)
         return held
 
     def _store(self, key: Hashable, held: Held, spent: bool) -> None:

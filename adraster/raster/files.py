@@ -1,9 +1,13 @@
 """The recipe for reading bands of one file, in any process."""
 
+import math
+import os
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from typing import NamedTuple
+from uuid import uuid4
 
 import numpy as np
 from rasterio.windows import Window
@@ -21,11 +25,35 @@ STRIP_RUN_BYTES = 4 << 20
 _one_huge_block = threading.Lock()
 
 
+class Opening(NamedTuple):
+    """One opening of a file by the user. Nothing cached is shared with another."""
+
+    token: str
+    process: int
+    size: int | None
+    modified: int | None
+
+    @classmethod
+    def of(cls, location: Location) -> "Opening":
+        status = location.file.stat() if location.file and location.file.is_file() else None
+        size, modified = (status.st_size, status.st_mtime_ns) if status else (None, None)
+        return cls(uuid4().hex, os.getpid(), size, modified)
+
+    def outdated(self, location: Location) -> bool:
+        if location.file is None or self.size is None:
+            return False
+        status = location.file.stat()
+        # A worker may have its own copy of the file, with another date.
+        return status.st_size != self.size or (
+            self.process == os.getpid() and status.st_mtime_ns != self.modified
+        )
+
+
 @dataclass(frozen=True)
 class FileReader:
     location: Location
     settings: Settings
-    token: str  # new at each opening, so nothing cached outlives a replaced file
+    opening: Opening
     shape: tuple[int, int]
     indexes: tuple[int, ...]
     dtype: np.dtype
@@ -44,7 +72,7 @@ class FileReader:
     @property
     def on_disk(self) -> bool:
         """Whether decoded blocks wait in a temporary file rather than in memory."""
-        return self.slow or self._is_huge(self.pixel_bytes)
+        return self.slow or math.prod(self.cell_shape) * self.pixel_bytes > HUGE_BLOCK_BYTES
 
     @property
     def cell_shape(self) -> tuple[int, int]:
@@ -62,25 +90,25 @@ class FileReader:
             (cell._replace(bottom=min(cell.bottom, height), right=min(cell.right, width)), part)
             for cell, part in window.cells(*self.cell_shape)
         ]
-        key = self.token, self.indexes, self.masks
+        key = self.opening.token, self.indexes, self.masks
         BLOCKS.read(key, cells, self._decode, window, out, self.on_disk)
         return out
 
-    def _is_huge(self, pixel_bytes: int) -> bool:
-        rows, cols = self.cell_shape
-        return min(rows, self.shape[0]) * min(cols, self.shape[1]) * pixel_bytes > HUGE_BLOCK_BYTES
-
     def _decode(self, cell: Box) -> np.ndarray:
-        huge = self._is_huge(self.stored_pixel_bytes)
+        huge = math.prod(self.block_shape) * self.stored_pixel_bytes > HUGE_BLOCK_BYTES
         name = self.location.name
         try:
             with (
                 _one_huge_block if huge else nullcontext(),
                 self.settings.applied(),
-                HANDLES.lend(self.token, self.location, keep=not huge) as dataset,
+                HANDLES.lend(self.opening.token, self.location, keep=not huge) as dataset,
             ):
-                if dataset.shape != self.shape or dataset.count < max(self.indexes):
-                    raise AdrasterError(f"{name} changed while it was in use; run the job again.")
+                resized = dataset.shape != self.shape or dataset.count < max(self.indexes)
+                if resized or self.opening.outdated(self.location):
+                    raise AdrasterError(
+                        f"{name} is no longer the file that was opened; "
+                        "run the job again once every worker sees the same one."
+                    )
                 read = dataset.read_masks if self.masks else dataset.read
                 block = read(self.indexes, window=Window.from_slices(*cell.slices))
                 return block.astype(self.dtype, copy=False)

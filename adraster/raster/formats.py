@@ -1,19 +1,19 @@
 """Looks at a file once, and works out how to read it."""
 
 import glob
+import math
 import re
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.io import DatasetReader
 
 from adraster.errors import AdrasterError
-from adraster.raster.files import FileReader
+from adraster.raster.files import FileReader, Opening
 from adraster.raster.grid import make_grid
 from adraster.raster.handles import GDAL_ERRORS, HANDLES, Settings, open_dataset
 from adraster.raster.locations import Location, is_remote, locate
@@ -21,15 +21,16 @@ from adraster.raster.source import Opened, Source, nodata_values
 from adraster.raster.stacks import combine
 from adraster.raster.survey import is_transparency
 
+MAX_BLOCK_BYTES = 2 << 30
+
 _ENVI_DATA = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
 _VARIABLE_DRIVERS = ("netCDF", "HDF5", "Zarr")
 
 
 def open_file(location: Location) -> Opened:
-    if location.file is not None:
-        HANDLES.close(location.file)  # some drivers would answer from an older open copy
-        if location.path.lower().endswith(".hdr") and location.file.is_file():
-            location = _envi_data_file(location, location.file)
+    if location.path.lower().endswith(".hdr") and location.file and location.file.is_file():
+        location = _envi_data_file(location, location.file)
+    HANDLES.close(location)  # some drivers would answer from an older open copy
     settings = Settings.capture()
     try:
         with settings.applied(), open_dataset(location.path) as dataset:
@@ -94,11 +95,16 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
     files = [file for path in members if (file := locate(path).file)]
     opened = Opened(location.name, [], [location.file, *files] if location.file else files)
 
-    dtypes = [np.dtype("complex64" if "complex_int" in name else name) for name in dataset.dtypes]
+    dtypes = [_dtype(name) for name in dataset.dtypes]
     together = dataset.count if dataset.interleaving != Interleaving.band else 1
     stored_bytes = together * dtypes[0].itemsize
+    if math.prod(block_shape) * stored_bytes > MAX_BLOCK_BYTES:
+        raise AdrasterError(
+            f"{location.name} is stored in blocks of over {MAX_BLOCK_BYTES >> 30} GiB; "
+            "rewrite it with gdal_translate -co TILED=YES."
+        )
     reader = FileReader(
-        location, settings, uuid4().hex, dataset.shape, dataset.indexes, dtypes[0],
+        location, settings, Opening.of(location), dataset.shape, dataset.indexes, dtypes[0],
         block_shape, stored_bytes, slow,
     )  # fmt: skip
     alpha = dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha
@@ -125,6 +131,8 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
         and dtypes[0].kind == "u"
     ):
         opened.sources = [_with_palette(opened.sources[0], dataset)]
+    if opened.count > 1 and "time" in dataset.tags().get("NETCDF_DIM_EXTRA", ""):
+        opened.notes.append(f"The bands of {location.name} are its {opened.count} time steps.")
     if dataset.driver == "ENVI":
         good = re.findall(r"[^{},\s]+", dataset.tags(ns="ENVI").get("bbl", ""))[: opened.count]
         bad = [n for n, flag in enumerate(good) if not flag.strip("0.")]
@@ -159,18 +167,33 @@ def _check_length(dataset: DatasetReader, location: Location) -> None:
     """GDAL reads the missing end of these uncompressed formats as zeros, without a word."""
     if location.file is None or location.path.startswith("/vsi") or not location.file.is_file():
         return
-    header = dataset.tags(ns="ENVI")
+    size = dataset.count * dataset.height * dataset.width * _dtype(dataset.dtypes[0]).itemsize
     if dataset.driver == "netCDF":
-        with location.file.open("rb") as file:
-            plain = file.read(3) == b"CDF"
+        size = _classic_netcdf_bytes(location.file, size)
+    elif dataset.driver == "ENVI":
+        header = dataset.tags(ns="ENVI")
+        plain = header.get("file_compression", "0") == "0"
+        size = size + int(header.get("header_offset", 0)) if plain else 0
     else:
-        plain = dataset.driver == "ENVI" and header.get("file_compression", "0") == "0"
-    if plain:
-        size = dataset.count * dataset.height * dataset.width * np.dtype(dataset.dtypes[0]).itemsize
-        if location.file.stat().st_size < size + int(header.get("header_offset", 0)):
-            raise AdrasterError(
-                f"{location.name} is shorter than its header says; get a complete copy."
-            )
+        return
+    if location.file.stat().st_size < size:
+        raise AdrasterError(f"{location.name} is shorter than its header says; get a whole copy.")
+
+
+def _classic_netcdf_bytes(path: Path, one_variable: int) -> int:
+    """The least that the file must hold. netCDF-4 is compressed, and checks itself."""
+    with path.open("rb") as file:
+        if file.read(3) != b"CDF":
+            return 0
+    with open_dataset(str(path)) as container:
+        listed = "\n".join(container.tags(ns="SUBDATASETS").values())
+    found = re.findall(r"(?m)^\[([\dx]+)\].*\((\d+)-bit", listed)
+    every = sum(math.prod(map(int, shape.split("x"))) * int(bits) // 8 for shape, bits in found)
+    return max(one_variable, every)
+
+
+def _dtype(name: str) -> np.dtype:
+    return np.dtype("complex64" if "complex_int" in name else name)
 
 
 def _band_names(dataset: DatasetReader) -> list[str]:

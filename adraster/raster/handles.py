@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import rasterio
@@ -30,6 +29,7 @@ _GENERAL = ("GDAL_", "CPL_", "VSI_", "GTIFF_", "VRT_")
 _LOCAL = {"GDAL_DATA", "GDAL_DRIVER_PATH", "GDAL_CACHEMAX", "GDAL_CURL_CA_BUNDLE", "CPL_TMPDIR"}
 _DEFAULTS = {
     "VRT_SHARED_SOURCE": "0",  # shared members are not safe across threads
+    "CPL_VSIL_CURL_NON_CACHED": "/vsi",  # forget a remote file on closing: it may be replaced
     "GDAL_HTTP_MAX_RETRY": "3",
     "GDAL_HTTP_RETRY_DELAY": "0.5",
     "GDAL_HTTP_CONNECTTIMEOUT": "20",
@@ -136,10 +136,10 @@ class HandlePool:
                 self._idle.pop(0 if keep else -1)[2].close()
             self._timer.touch()
 
-    def close(self, file: Path | None = None) -> None:
+    def close(self, location: Location | None = None) -> None:
         """Close the idle handles of one file, or of all."""
         with self._lock:
-            for entry in [e for e in self._idle if file in (None, e[1].file)]:
+            for entry in [e for e in self._idle if not location or e[1].same_file(location)]:
                 self._idle.remove(entry)
                 entry[2].close()
 

@@ -4,11 +4,12 @@ Tasks nest without becoming tasks of their own, and dask does not look inside th
 arguments. Only the slices of a dask array add anything to the graph.
 """
 
+import os
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
-from uuid import uuid4
 
 import dask
 import numpy as np
@@ -22,6 +23,11 @@ from adraster.raster.placement import Shift, Warp
 from adraster.raster.source import Source
 
 MAX_WINDOW_BYTES = 48 << 20
+
+# Not uuid4, whose system call gives up the GIL and then waits for it among busy threads.
+_tokens = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_tokens.seed)
 
 Pixels = tuple[np.ndarray, np.ndarray]  # (bands, rows, columns) and where they are valid
 Graphs = list[HighLevelGraph]
@@ -91,6 +97,8 @@ class Layer:
             return padded(
                 (values, valid), window, box.moved(self.placement.rows, self.placement.cols)
             )
+        if self.classify and not values.any():
+            return np.zeros((1, *box.shape), self.dtype), np.ones(box.shape, bool)
         from adraster.raster.resample import resample
 
         rows, cols = self.placement.scale
@@ -124,6 +132,10 @@ def padded(pixels: Pixels, inner: Box, outer: Box) -> Pixels:
     return values, valid
 
 
+def new_token() -> str:
+    return f"{_tokens.getrandbits(128):032x}"
+
+
 def as_delayed(task: Task, graphs: Graphs) -> Delayed:
     layers: dict[Any, Any] = {}
     dependencies: dict[Any, set[str]] = {}
@@ -143,7 +155,7 @@ def run(build: Callable[[Graphs], Task]) -> Any:
     task = build(graphs)
     if not graphs:
         return task()
-    return as_delayed(Task(f"read-{uuid4().hex}", _identity, task), graphs).compute()
+    return as_delayed(Task(f"read-{new_token()}", _identity, task), graphs).compute()
 
 
 def _identity(value: Any) -> Any:

@@ -43,6 +43,9 @@ class Location:
     name: str
     file: Path | None  # the local file behind it, if there is one
 
+    def same_file(self, other: "Location") -> bool:
+        return (self.file or self.name) == (other.file or other.name)
+
     def explain(self, error: BaseException) -> str:
         """GDAL's first complaint, as a clause that is safe to print."""
         while error.__cause__ is not None:
@@ -54,9 +57,9 @@ class Location:
 
 
 def locate(source: str | os.PathLike[str]) -> Location:
-    text = os.fspath(source)
+    # pathlib drops a slash from a URL.
+    text = re.sub(r"^((?:/vsicurl/)?(?:https?|ftp|s3|gs|az):/)(?!/)", r"\1/", os.fspath(source))
     if is_remote(text):
-        text = re.sub(r"^(/vsicurl/https?:/)(?!/)", r"\1/", text)  # pathlib drops one slash
         inner = re.match(r"/vsicurl\?(?:.*&)?url=([^&]*)", text)
         name = unquote(inner[1]) if inner else text
         return Location(text, redact(name.partition("?")[0]), None)
@@ -66,6 +69,6 @@ def locate(source: str | os.PathLike[str]) -> Location:
                 file = Path(found[1]).absolute()
                 return Location(f"{text[: found.start(1)]}{file}{text[found.end(1) :]}", text, file)
         if re.match(r"/vsi|\w{2,}:|<", text):
-            return Location(text, text, None)
+            return Location(text, redact(text), None)
     file = Path(text).expanduser().absolute()
     return Location(str(file), text, file)

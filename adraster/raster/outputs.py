@@ -164,7 +164,9 @@ class Outputs:
                     )
             HANDLES.close()  # Windows does not rename an open file
             for path in self._paths:
-                stale = self._sidecars(_target(path))
+                stale = [
+                    file for name in {Path(path), _target(path)} for file in self._sidecars(name)
+                ]
                 self.staged(path).replace(_target(path))
                 for sidecar in stale:
                     with suppress(FileNotFoundError):

@@ -30,12 +30,13 @@ def to_map(grid: Grid, cols: np.ndarray, rows: np.ndarray) -> Points:
     return np.asarray(x), np.asarray(y)
 
 
-def to_pixels(grid: Grid, x: np.ndarray, y: np.ndarray, crs: CRS | None) -> Points:
+def to_pixels(grid: Grid, x: np.ndarray, y: np.ndarray, crs: CRS | None, wrap: bool) -> Points:
     """Columns and rows of map points; NaN where the grid's CRS cannot show them."""
     own = map_crs(grid)
     if crs and own and crs != own:
         x, y = reproject_points(crs, own, x, y)
-    if own and own.is_geographic:  # longitudes may run from 0 to 360, or across 180
+    if own and own.is_geographic and wrap:
+        # Longitudes may run from 0 to 360, or across 180.
         centre = grid.gcps[0].x if grid.gcps else apply(grid.transform, grid.width / 2, 0)[0]
         x = x - 360 * np.round((x - centre) / 360)
     if not grid.gcps:
@@ -65,7 +66,7 @@ def reproject_points(source: CRS, target: CRS, x: np.ndarray, y: np.ndarray) -> 
 
 def _between(first: Grid, second: Grid, cols: np.ndarray, rows: np.ndarray) -> Points:
     x, y = to_map(first, cols.ravel(), rows.ravel())
-    u, v = to_pixels(second, x, y, map_crs(first))
+    u, v = to_pixels(second, x, y, map_crs(first), wrap=True)
     return u.reshape(cols.shape), v.reshape(cols.shape)
 
 
@@ -107,6 +108,14 @@ class Warp:
     target: Grid
     source: Grid
     scale: tuple[float, float]
+
+    @property
+    def tear(self) -> float:
+        """Neighbouring nodes further apart lie on either side of a seam, like the antimeridian."""
+        far = 50 * LATTICE * max(self.scale)
+        if self.source.crs and self.source.crs.is_geographic:
+            return min(far, 180 / abs(self.source.transform.determinant) ** 0.5)
+        return far
 
     def nodes(self, box: Box) -> tuple[Box, np.ndarray, np.ndarray]:
         """Source columns and rows of the pixel centres on a lattice around `box`.

@@ -16,7 +16,7 @@ from adraster.raster.grid import Box, Grid
 from adraster.raster.handles import allow_bare_images
 from adraster.raster.layer import Graphs
 from adraster.raster.placement import map_crs, reproject_points, spread, to_map, to_pixels
-from adraster.raster.vectors import densified, read_polygons
+from adraster.raster.vectors import read_polygons
 
 # An edge through a pixel's very centre would be decided by rounding, and so by the chunk.
 _TIE_BREAK = np.array([3.1e-6, 1.3e-6])
@@ -65,13 +65,20 @@ def open_polygons(source: Any, grid: Grid, reference: str) -> tuple[PolygonArea,
             "orthorectify it, or give a raster of the same size."
         )
 
-    def project(points: np.ndarray) -> np.ndarray:
-        return np.column_stack(to_pixels(grid, points[:, 0], points[:, 1], crs)) + _TIE_BREAK
-
     any_given = len(polygons) > 0
-    if crs and map_crs(grid) and (crs != grid.crs or grid.gcps):
-        polygons = densified(_near(polygons, grid, crs))
-    polygons = shapely.transform(polygons, project) if len(polygons) else polygons
+    curved = bool(crs and map_crs(grid) and crs != grid.crs)
+    if curved:
+        polygons = _densified(_near(polygons, grid, crs))
+
+    def project(points: np.ndarray) -> np.ndarray:
+        return (
+            np.column_stack(to_pixels(grid, points[:, 0], points[:, 1], crs, wrap=curved))
+            + _TIE_BREAK
+        )
+
+    if not shapely.is_empty(polygons).all():
+        polygons = shapely.transform(polygons, project)
+        polygons = polygons[np.isfinite(shapely.length(polygons))]
     polygons = shapely.get_parts(shapely.get_parts(shapely.make_valid(polygons)))
     polygons = polygons[shapely.area(polygons) > 0]
     shapely.prepare(polygons)
@@ -80,7 +87,27 @@ def open_polygons(source: Any, grid: Grid, reference: str) -> tuple[PolygonArea,
         raise AdrasterError(
             f"No polygon of {name} lies on {reference}; check its CRS, or leave it out."
         )
+    # GeoJSON always claims degrees; real ones, taken for the image's units, cover next to nothing.
+    if (
+        any_given
+        and crs
+        and crs.is_geographic
+        and not map_crs(grid)
+        and shapely.area(polygons).sum() < 1
+    ):
+        raise AdrasterError(
+            f"{reference} has no CRS, so the degrees of {name} cannot be placed on it; "
+            "give it one, or draw the polygons in its own coordinates."
+        )
     return PolygonArea(tree), files
+
+
+def _densified(polygons: np.ndarray) -> np.ndarray:
+    """With extra vertices on long edges, which another projection bends."""
+    if shapely.is_empty(polygons).all():
+        return polygons
+    left, bottom, right, top = shapely.total_bounds(polygons)
+    return shapely.segmentize(polygons, max(right - left, top - bottom) / 256 or 1)
 
 
 def _near(polygons: np.ndarray, grid: Grid, crs: CRS) -> np.ndarray:

@@ -33,13 +33,17 @@ def resample(
     covered = np.zeros(box.shape, bool)
     start = box.top - span.top * LATTICE, box.left - span.left * LATTICE
     values, valid = np.ascontiguousarray(values), np.ascontiguousarray(valid)
-    _footprint_means(values, valid, window[:2], rows, cols, start, footprint, out, covered)
+    _footprint_means(
+        values, valid, window[:2], rows, cols, start, footprint, warp.tear, out, covered
+    )
     return out, covered
 
 
 @kernel
-def _position(nodes: np.ndarray, row: int, col: int) -> float:
+def _position(nodes: np.ndarray, row: int, col: int, tear: float) -> float:
     i, j = row // LATTICE, col // LATTICE
+    if max(abs(nodes[i, j] - nodes[i + 1, j + 1]), abs(nodes[i + 1, j] - nodes[i, j + 1])) > tear:
+        return np.nan
     down, across = row % LATTICE / LATTICE, col % LATTICE / LATTICE
     upper = nodes[i, j] + across * (nodes[i, j + 1] - nodes[i, j])
     lower = nodes[i + 1, j] + across * (nodes[i + 1, j + 1] - nodes[i + 1, j])
@@ -55,6 +59,7 @@ def _footprint_means(
     node_cols: np.ndarray,
     start: tuple[int, int],
     footprint: tuple[float, float],
+    tear: float,
     out: np.ndarray,
     covered: np.ndarray,
 ) -> None:
@@ -64,8 +69,8 @@ def _footprint_means(
     sums = np.empty(bands)
     for row in range(out.shape[1]):
         for col in range(out.shape[2]):
-            v = _position(node_rows, row + start[0], col + start[1]) - origin[0]
-            u = _position(node_cols, row + start[0], col + start[1]) - origin[1]
+            v = _position(node_rows, row + start[0], col + start[1], tear) - origin[0]
+            u = _position(node_cols, row + start[0], col + start[1], tear) - origin[1]
             if not (0 <= v < height and 0 <= u < width and valid[int(v), int(u)]):
                 continue
             top, bottom = max(v - half_height, 0.0), min(v + half_height, height)

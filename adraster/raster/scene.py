@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 from dask.delayed import Delayed
@@ -18,7 +17,7 @@ from adraster.raster.areas import ANY_OVERLAP, MOSTLY, Area, open_area
 from adraster.raster.chunks import natural_chunk, panel_width
 from adraster.raster.grid import Box, Grid
 from adraster.raster.image import Image, finest_grid, open_bands
-from adraster.raster.layer import Graphs, Layer, as_delayed, run
+from adraster.raster.layer import Graphs, Layer, as_delayed, new_token, run
 from adraster.raster.placement import Shift, Warp, box_of_bounds, map_crs, place
 from adraster.raster.source import Opened
 from adraster.raster.vectors import is_vector
@@ -74,7 +73,7 @@ class Scene:
         patch = self._task(box, graphs)
         graphs += [_graph_of(arg) for arg in args if isinstance(arg, Delayed)]
         arguments = [TaskRef(arg.key) if isinstance(arg, Delayed) else arg for arg in args]
-        key = f"{getattr(function, '__name__', 'patch').strip('_<>')}-{uuid4().hex}"
+        key = f"{getattr(function, '__name__', 'patch').strip('_<>')}-{new_token()}"
         return as_delayed(Task(key, function, patch, *arguments), graphs)
 
     def _task(self, box: Box, graphs: Graphs) -> Task:

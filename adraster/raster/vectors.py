@@ -1,5 +1,6 @@
 """Reading and writing files of polygons. pyogrio and shapely load only when one is used."""
 
+import io
 import os
 import warnings
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from adraster.errors import AdrasterError
 from adraster.raster.grid import Grid
 from adraster.raster.handles import GDAL_ERRORS, Settings, open_dataset
 from adraster.raster.locations import Location, locate
+from adraster.raster.outputs import write_error
 
 _DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON"}
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
@@ -30,6 +32,11 @@ def _pyogrio_errors() -> tuple[type[Exception], ...]:
     return DataLayerError, DataSourceError, OSError
 
 
+def _quiet() -> warnings.catch_warnings:
+    """pyogrio repeats GDAL's warnings, which quote URLs whole."""
+    return warnings.catch_warnings(action="ignore")
+
+
 def is_vector(source: Any) -> bool:
     """Whether a source holds features rather than pixels."""
     if not isinstance(source, str | os.PathLike):
@@ -43,7 +50,8 @@ def is_vector(source: Any) -> bool:
     except GDAL_ERRORS:
         import pyogrio
     try:
-        return len(pyogrio.list_layers(location.path)) > 0
+        with _quiet():
+            return len(pyogrio.list_layers(location.path)) > 0
     except _pyogrio_errors():
         return False
 
@@ -56,15 +64,17 @@ def read_polygons(source: Any) -> tuple[str, np.ndarray, CRS | None, list[Path]]
     location, layer = _split(source)
     name = location.name
     try:
-        layers = [str(found) for found, kind in pyogrio.list_layers(location.path) if kind]
+        with _quiet():
+            layers = [str(found) for found, kind in pyogrio.list_layers(location.path) if kind]
         if layer not in layers and (layer or len(layers) != 1):
             raise AdrasterError(
                 f"{name} has the layers {', '.join(layers) or '(none with shapes)'}; "
                 f"choose one as in '{name}{_LAYER}NAME'."
             )
-        meta, _, shapes, _ = pyogrio.raw.read(
-            location.path, layer=layer or layers[0], columns=[], force_2d=True
-        )
+        with _quiet():
+            meta, _, shapes, _ = pyogrio.raw.read(
+                location.path, layer=layer or layers[0], columns=[], force_2d=True
+            )
     except _pyogrio_errors() as error:
         reason = location.explain(error)
         raise AdrasterError(f"Cannot read {name} ({reason}); check the file.") from None
@@ -77,17 +87,6 @@ def read_polygons(source: Any) -> tuple[str, np.ndarray, CRS | None, list[Path]]
     crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
     known = crs and (crs.is_geographic or crs.is_projected) and "Undefined" not in crs.wkt[:40]
     return name, parts, crs if known else None, files
-
-
-def densified(geometries: np.ndarray) -> np.ndarray:
-    """With extra vertices on long edges, which another projection bends."""
-    import shapely
-
-    if not len(geometries):
-        return geometries
-    left, bottom, right, top = shapely.total_bounds(geometries)
-    step = max(right - left, top - bottom) / 256
-    return shapely.segmentize(geometries, step) if step > 0 else geometries
 
 
 def check_polygon_path(path: str | os.PathLike[str], grid: Grid) -> None:
@@ -125,28 +124,24 @@ def write_polygons(
     shapes = np.array(geometries, dtype=object)
     # RFC 7946 makes GDAL reproject, orient the rings and cut at the antimeridian.
     options = {"RFC7946": "YES", "COORDINATE_PRECISION": "9"} if driver == "GeoJSON" else {}
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'crs' was not provided")
-            pyogrio.raw.write(
-                os.fspath(path),
-                shapely.to_wkb(shapes),
-                [np.asarray(column) for column in fields.values()],
-                list(fields),
-                layer=layer,
-                driver=driver,
-                geometry_type="MultiPolygon",
-                promote_to_multi=True,
-                crs=crs.to_wkt() if crs else None,
-                layer_options=options,
-                # Older QGIS releases warn about later versions.
-                dataset_options={"VERSION": "1.2"} if driver == "GPKG" else {},
-            )
-        # GDAL does not report every failed write, so count what arrived.
-        whole = pyogrio.read_info(path, force_feature_count=True)["features"] == len(shapes)
-    except _pyogrio_errors():
-        whole = False
-    if not whole:
-        raise AdrasterError(
-            f"Cannot write all of {Path(path).name}; free some space or write elsewhere."
+    # GDAL does not report every failed write to a disk, so it writes to memory.
+    buffer = io.BytesIO()
+    with _quiet():
+        pyogrio.raw.write(
+            buffer,
+            shapely.to_wkb(shapes),
+            [np.asarray(column) for column in fields.values()],
+            list(fields),
+            layer=layer,
+            driver=driver,
+            geometry_type="MultiPolygon",
+            promote_to_multi=True,
+            crs=crs.to_wkt() if crs else None,
+            layer_options=options,
+            # Older QGIS releases warn about later versions.
+            dataset_options={"VERSION": "1.2"} if driver == "GPKG" else {},
         )
+    try:
+        Path(path).write_bytes(buffer.getvalue())
+    except OSError as error:
+        raise write_error(Path(path).name, error) from None
