@@ -44,9 +44,6 @@ def _scores(
     options = make_options(command, given)
     with open_workers(options.scheduler) as workers:
         summary = run_job(sources, output, options, workers, silent)
-    if output:
-        scores = open_image(output).data[0]
-    else:
-        scores = score_lazily(summary.scene, summary.model, options.raw, options.chunk_size)
+    scores = open_image(output).data[0] if output else score_lazily(summary)
     attrs = layer_tags(summary) | {"adraster_notes": " ".join(summary.scene.notes)}
     return as_dataarray(scores, summary.scene.grid, "score", attrs)

@@ -10,7 +10,7 @@ import click
 
 from adraster._version import __version__
 from adraster.errors import AdrasterError
-from adraster.options import Options, Spec, declared, flag, make_options
+from adraster.options import Spec, declared, flag, make_options
 
 _PLACEHOLDERS = {
     "integer": "N",
@@ -96,9 +96,37 @@ def compare(before: str, after: str, output: str, progress_lines: bool, **given:
 
     from adraster.comparison import run_comparison
 
-    with _running(options, progress_lines) as (workers, progress):
+    with _running(options.scheduler, progress_lines) as (workers, progress):
         comparison = run_comparison([before, after], output, options, workers, progress)
     click.echo("\n".join(comparison.lines()))
+
+
+@_with_options("change", "tiles")
+@adraster.command()
+@click.argument("jobs")
+def batch(jobs: str, progress_lines: bool, **shared: Any) -> None:
+    """Run the jobs of a CSV file, skipping those that are finished.
+
+    Its columns are before, after and output, or image and output; paths are relative to it.
+    The options here hold for every job. A column named after an option sets it for one row.
+    """
+    from adraster.batch.runner import outcome_table, run_batch
+    from adraster.batch.table import read_jobs
+
+    rows = read_jobs(jobs, shared)
+    with _running(shared["scheduler"], progress_lines) as (workers, progress):
+        outcomes = run_batch(rows, workers, progress)
+    click.echo(outcome_table(outcomes))
+    if failed := sum(outcome.state == "failed" for outcome in outcomes):
+        raise AdrasterError(f"{failed} of {len(rows)} jobs failed; mend them and run this again.")
+
+
+@adraster.command()
+def info() -> None:
+    """Show versions, cores, the GPU, and what is missing for it."""
+    from adraster.info import describe_machine
+
+    click.echo("\n".join(describe_machine()))
 
 
 def _score(
@@ -108,17 +136,17 @@ def _score(
 
     from adraster.jobs import run_job
 
-    with _running(options, progress_lines) as (workers, progress):
+    with _running(options.scheduler, progress_lines) as (workers, progress):
         summary = run_job(sources, output, options, workers, progress)
     click.echo("\n".join(summary.lines()))
 
 
 @contextmanager
-def _running(options: Options, progress_lines: bool) -> Iterator[tuple[Any, Any]]:
+def _running(scheduler: str | None, progress_lines: bool) -> Iterator[tuple[Any, Any]]:
     from adraster.pipeline.workers import open_workers
     from adraster.terminal import show_progress
 
-    with show_progress(progress_lines) as progress, open_workers(options.scheduler) as workers:
+    with show_progress(progress_lines) as progress, open_workers(scheduler) as workers:
         yield workers, progress
 
 

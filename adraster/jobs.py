@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from adraster.errors import AdrasterError
-from adraster.options import Options
+from adraster.kernels.backend import using
+from adraster.options import ChangeOptions, Options, TilesOptions
+from adraster.pipeline.device import choose_devices
 from adraster.pipeline.fitting import fit_model
 from adraster.pipeline.inputs import input_files, open_inputs, open_model
 from adraster.pipeline.layers import check_region_pixels, write_layers
@@ -20,18 +22,24 @@ from adraster.raster.vectors import check_polygon_path, write_polygons
 
 
 def run_job(
-    sources: Sequence[Any], output: Any, options: Options, workers: Workers, progress: Progress
+    sources: Sequence[Any],
+    output: Any,
+    options: ChangeOptions | TilesOptions,
+    workers: Workers,
+    progress: Progress,
 ) -> Summary:
     """Fit or load the model and write what is asked for. Without an output nothing is scored."""
     scene = open_inputs(sources, options)
     _check(scene, output, options)
     paths = [path for path in (output, *options.outputs) if path]
     with Outputs(paths, inputs=input_files(scene, options), overwrite=options.overwrite) as outputs:
-        if options.model:
-            model = open_model(scene, options)
-        else:
-            model = fit_model(scene, options, workers, progress)
-        summary = Summary(scene, model, options, workers.description)
+        saved = open_model(scene, options) if options.model else None
+        method = saved.settings["method"] if saved else options.method
+        devices = choose_devices(scene, method, options, workers)
+        with using(devices.fitting):
+            model = saved or fit_model(scene, options, workers, progress)
+        ran_on = f"{devices.description} ({workers.description})"
+        summary = Summary(scene, model, options, devices.scoring, ran_on)
         if options.save_model:
             from adraster.pipeline.model_file import save_model
 

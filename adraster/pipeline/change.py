@@ -62,7 +62,8 @@ def fit_scorer(
     aligner = None
     # The first alignment rests on a fit to the misregistered pair, so it is made twice.
     for _ in range(2 if options.shift else 0):
-        aligner = Aligner.of(Canonical.of(before, after, np.flatnonzero(few)), options.shift)
+        pair = Canonical.of(before, after, np.flatnonzero(few))
+        aligner = Aligner.fit(pair, options.shift, before, sample.images[1], sample.valid)
         after = aligner(before, sample.images[1], sample.valid)
     ordinary = trimming.ordinary_pixels(
         replace(sample, images=(before, after)),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adraster.kernels.filters import blur
+from adraster.kernels.filters import blur, local_mean
 from adraster.pipeline.calibration import Scale
 
 # Spots are few by nature, so they may claim only the rarest alarms, and there they get most of
@@ -87,7 +87,7 @@ class Channels:
         # The detail took one pixel of the radius.
         reach, half = max(1, self.radius - 1), max(1, self.radius // 2)
         field = blur(field, self.radius / 8, -(-self.radius // 3)) + blur(field, reach / 2.2, reach)
-        return [field, spot - _local_mean(spot, invalid, max(1, half / 2), half)]
+        return [field, spot - local_mean(spot, invalid, max(1, half / 2), half)]
 
 
 @dataclass(frozen=True)
@@ -118,21 +118,10 @@ def _zeroed(plane: np.ndarray, invalid: np.ndarray | None) -> np.ndarray:
     return plane if invalid is None else np.where(invalid, np.float32(0), plane)
 
 
-def _local_mean(
-    plane: np.ndarray, invalid: np.ndarray | None, sigma: float, radius: int
-) -> np.ndarray:
-    """The mean of the valid neighbours. The plane is 0 where it is invalid."""
-    mean = blur(plane, sigma, radius)
-    if invalid is not None:
-        # This divisor is exactly 1 away from invalid pixels, as in a chunk that has none.
-        mean /= np.maximum(1 - blur(invalid, sigma, radius), np.float32(1e-6))
-    return mean
-
-
 def _detail(difference: np.ndarray, invalid: np.ndarray | None) -> np.ndarray:
     """Edges and texture that only one date has; a tide or a season leaves them alone."""
     difference = _zeroed(difference, invalid)
-    return difference - _local_mean(difference, invalid, 0.85, 1)
+    return difference - local_mean(difference, invalid, 0.85, 1)
 
 
 def _log_energy(values: np.ndarray, deviation: float) -> np.ndarray:

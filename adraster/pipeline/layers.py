@@ -52,8 +52,7 @@ def write_layers(
 
         layer = writer(output, "float32", np.nan, "statistic" if options.raw else "anomaly score")
         flags = options.flags and writer(options.flags, "uint8", _NO_FLAG, summary.operating_point)
-        blocks = score_blocks(scene, model, options.raw, options.chunk_size, workers, progress)
-        for box, block in blocks:
+        for box, block in score_blocks(summary, workers, progress):
             layer.write(box, block)
             scores = model.scale(block) if options.raw else block
             invalid, above = np.isnan(scores), scores >= level

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from adraster.kernels.backend import using
 from adraster.pipeline.model import Model
 from adraster.pipeline.progress import SCORING, Progress
 from adraster.pipeline.sampling import scene_batch
+from adraster.pipeline.summary import Summary
 from adraster.pipeline.workers import Workers
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
@@ -32,11 +34,11 @@ def chunks(scene: Scene, side: int | None) -> Iterator[Box]:
 
 
 def score_blocks(
-    scene: Scene, model: Model, raw: bool, side: int | None, workers: Workers, progress: Progress
+    job: Summary, workers: Workers, progress: Progress
 ) -> Iterator[tuple[Box, np.ndarray]]:
-    shared, halo = workers.share(model), model.scorer.halo
-    to_score, to_yield = tee(chunks(scene, side))
-    tasks = (scene.map(score, box.grown(halo), shared, box, raw) for box in to_score)
+    scene, model = job.scene, workers.share(job.model)
+    to_score, to_yield = tee(chunks(scene, job.options.chunk_size))
+    tasks = (_task(job, model, box) for box in to_score)
     done, total = 0, scene.grid.height * scene.grid.width
     progress(SCORING, 0)
     for block, box in zip(workers.map(tasks, scene_batch(scene)), to_yield, strict=True):
@@ -45,16 +47,22 @@ def score_blocks(
         progress(SCORING, done / total)
 
 
-def score_lazily(scene: Scene, model: Model, raw: bool, side: int | None) -> Any:
+def score_lazily(job: Summary) -> Any:
     import dask.array
 
-    shared, halo = dask.delayed(model, traverse=False), model.scorer.halo
+    scene, model = job.scene, dask.delayed(job.model, traverse=False)
     rows: dict[int, list[Any]] = {}
-    for _, box in scene.grid.box.cells(*scene.chunk_shape(side)):
-        task = scene.map(score, box.grown(halo), shared, box, raw)
-        rows.setdefault(box.top, []).append(dask.array.from_delayed(task, box.shape, np.float32))
+    for _, box in scene.grid.box.cells(*scene.chunk_shape(job.options.chunk_size)):
+        block = dask.array.from_delayed(_task(job, model, box), box.shape, np.float32)
+        rows.setdefault(box.top, []).append(block)
     return dask.array.block(list(rows.values()))
 
 
-def score(patch: Patch, model: Model, box: Box, raw: bool) -> np.ndarray:
-    return model.score(patch, box, raw)
+def _task(job: Summary, model: Any, box: Box) -> Any:
+    grown = box.grown(job.model.scorer.halo)
+    return job.scene.map(score, grown, model, box, job.options.raw, job.device)
+
+
+def score(patch: Patch, model: Model, box: Box, raw: bool, device: str) -> np.ndarray:
+    with using(device):
+        return model.score(patch, box, raw)

@@ -13,6 +13,7 @@ class Summary:
     scene: Scene
     model: Model
     options: Options
+    device: str
     ran_on: str
     valid: int = 0
     flagged: int = 0
