@@ -29,12 +29,16 @@ def fit_budget_svm(real: np.ndarray, scrambled: np.ndarray, budget: int) -> Kern
     return KernelMachine(centres, solve_logistic(points, labels, centres, sigma), sigma)
 
 
+def penalty_matrix(centres: np.ndarray, sigma: float) -> np.ndarray:
+    gram = rbf_matrix(centres.T, centres, sigma).astype(float)
+    return _LAMBDA * gram + _RIDGE * np.eye(len(centres))
+
+
 def solve_logistic(
     points: np.ndarray, labels: np.ndarray, centres: np.ndarray, sigma: float
 ) -> np.ndarray:
     """The centres' weights, by Newton's method; an eighth of the pairs makes the long steps."""
-    gram = rbf_matrix(centres.T, centres, sigma).astype(float)
-    penalty = _LAMBDA * gram + _RIDGE * np.eye(len(centres))
+    penalty = penalty_matrix(centres, sigma)
     starts = range(0, len(labels), _RUN)
     runs = [rbf_matrix(points[:, start : start + _RUN], centres, sigma) for start in starts]
     signs = [labels[start : start + _RUN] for start in starts]
