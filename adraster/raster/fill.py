@@ -2,8 +2,9 @@
 
 import numpy as np
 
-FILL_SIDE = 8
+FILL_SIDE = 16
 EDGE_RUN = 32
+CORNER_RUN = 8
 
 
 def _runs(flags: np.ndarray, length: int, combine: np.ufunc) -> np.ndarray:
@@ -30,6 +31,6 @@ def solid_zeros(zero: np.ndarray) -> np.ndarray:
 
 def has_long_run(zero: np.ndarray) -> bool:
     """Whether a line of pixels along an image's edge holds more zeros in a row than chance."""
-    if len(zero) < EDGE_RUN:
-        return len(zero) >= FILL_SIDE and bool(zero.all())
-    return bool(_runs(zero, EDGE_RUN, np.logical_and).any())
+    if len(zero) >= CORNER_RUN and (zero[:CORNER_RUN].all() or zero[-CORNER_RUN:].all()):
+        return True
+    return len(zero) >= EDGE_RUN and bool(_runs(zero, EDGE_RUN, np.logical_and).any())

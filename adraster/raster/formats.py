@@ -115,7 +115,8 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
             "so it is read as data."
         )
 
-    grid = make_grid(dataset.shape, dataset.transform, dataset.crs, *dataset.gcps, dataset.rpcs)
+    gcps, gcp_crs = dataset.gcps
+    grid = make_grid(dataset.shape, dataset.transform, dataset.crs, gcps, gcp_crs, dataset.rpcs)
     names, declared = _band_names(dataset), dataset.nodatavals
     mask = _mask_reader(dataset, reader)
     # rasterio reads only bands of one type together.

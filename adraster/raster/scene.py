@@ -79,10 +79,11 @@ class Scene:
     def _task(self, box: Box, graphs: Graphs) -> Task:
         box = box.moved(self.crop.top, self.crop.left)
         inside = box.intersection(self.crop)
-        parts = [
-            part.task(box, graphs) for part in (*self.images, *self.areas.values(), *self.masks)
-        ]
-        return Task(None, _assemble, box, inside, len(self.images), tuple(self.areas), *parts)
+        images = [image.task(box, graphs) for image in self.images]
+        areas = [area.task(box, graphs) for area in (*self.areas.values(), *self.masks)]
+        return Task(
+            None, _assemble, box, inside, len(self.images), tuple(self.areas), *images, *areas
+        )
 
 
 def _graph_of(value: Delayed) -> HighLevelGraph:

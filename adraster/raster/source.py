@@ -76,7 +76,7 @@ class Source:
         elif stored.dtype.kind == "c":
             stored = np.abs(stored)
         if self.fill:
-            valid &= ~solid_zeros(~stored.any(axis=0))
+            valid &= ~solid_zeros(np.logical_not(stored.any(axis=0)))
         inner = window.within(outer)
         return stored[:, *inner].astype(self.dtype, copy=False), valid[inner]
 

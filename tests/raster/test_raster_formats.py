@@ -107,12 +107,13 @@ def test_alpha_is_a_mask_unless_it_holds_imagery(save, read, pixels):
     assert "tagged as alpha" in scene.notes[0]
 
 
-@pytest.mark.parametrize("border", ["one line", "frame", "wedge"])
+@pytest.mark.parametrize("border", ["one line", "frame", "wedge", "corner"])
 def test_a_zero_border_is_fill_and_dark_pixels_are_data(save, read, pixels, border):
     rows, cols = np.mgrid[:70, :90]
     fill = {
         "one line": cols == 89,
         "frame": (rows < 5) | (cols < 12) | (rows > 60),
+        "corner": rows + cols < 12,
         "wedge": 3 * rows + cols < 60,
     }[border]
     pixels[:, 30:34, 40:44] = 0
