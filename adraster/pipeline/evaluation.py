@@ -169,7 +169,7 @@ def against_scrambled(
     held_out = held_out_blocks(sample)
     training = replace(sample, core=sample.core & ~held_out, reference=sample.reference & ~held_out)
     real = np.flatnonzero(sample.reference & held_out)
-    if min(len(real), np.count_nonzero(training.reference)) < MIN_PIXELS:
+    if min(len(real), int(training.reference.sum())) < MIN_PIXELS:
         raise AdrasterError(
             "There are too few valid pixels to hold half of them out of the fit; "
             "give more ground, or --truth."

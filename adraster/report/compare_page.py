@@ -21,7 +21,7 @@ _DASHES = ("none", "8 4", "2 3", "10 3 2 3")
 
 
 def write_comparison(page: Path, comparison: Comparison) -> None:
-    decades = max(1, math.ceil(math.log10(comparison.counts[1] / LEAST_FALSE_ALARMS)))
+    decades = max(1, math.log10(comparison.counts[1] / LEAST_FALSE_ALARMS))
 
     def across(rates: np.ndarray | float) -> np.ndarray:
         return (100 + 100 * np.log10(rates) / decades).round(2)
@@ -42,7 +42,7 @@ def write_comparison(page: Path, comparison: Comparison) -> None:
             for name, row in figures.items()
         ],
         best=[max(column) for column in zip(*figures.values(), strict=True)],
-        ticks=[(across(10.0**-power), -power) for power in range(decades + 1)],
+        ticks=[(across(10.0**-n), f"{10.0**-n:.{n}f}") for n in range(int(decades) + 1)],
         asked=across(comparison.false_alarm_rate),
         chance=line(chance, chance),
     )

@@ -16,15 +16,13 @@ from adraster.raster.grid import Box, Grid, apply
 from adraster.raster.handles import GDAL_ERRORS
 from adraster.raster.scene import open_scene
 from adraster.raster.writer import read_overview
+from adraster.report.overview import MAP_SIDE, overview_map
 from adraster.report.pages import write_page
 from adraster.report.pictures import RAMP, Stretch, ramp_limits, score_picture
 from adraster.report.views import View
 
 DEFAULT_CHIPS, MAX_CHIPS = 24, 100
 _LEAST_CHIP, _LARGEST_CHIP = 40, 512
-_MAP_SIDE = 1024
-# Pooling a huge scene puts a flagged pixel in every cell, so only this share is painted.
-_MOST_PAINTED = 0.03
 
 
 def write_report(
@@ -32,7 +30,6 @@ def write_report(
 ) -> None:
     """`layer` is the finished score GeoTIFF."""
     scene, level = summary.scene, threshold(summary.options.false_alarm_rate)
-    grid = scene.grid
     titles = ("Before", "After") if len(scene.images) == 2 else ("Image",)
     views = {t: View.of(scene, image) for t, image in zip(titles, scene.images, strict=True)}
     count = min(len(regions), summary.options.top or DEFAULT_CHIPS, MAX_CHIPS)
@@ -46,6 +43,8 @@ def write_report(
     ]
     chips = {title: _chips(view, boxes, scores, level, workers) for title, view in views.items()}
     chips["Score"] = [score_picture(chip, level) for chip in scores]
+    pooled = _calibrated(read_overview(layer, MAP_SIDE), summary)
+    peaks = [_peak(regions, n) for n in range(count)]
     write_page(
         page,
         "job.html",
@@ -53,12 +52,10 @@ def write_report(
         views=views,
         level=level,
         legend=_legend(level),
-        overview=_overview(summary, views, layer, workers),
+        overview=overview_map(summary, list(views.values()), pooled, peaks, workers),
         places=[_place(regions, n, box) for n, box in enumerate(boxes)],
         kept=len(regions),
         chips=chips,
-        # Rows that run northwards, as in many netCDF files, would show a mirror image.
-        flipped=bool(grid.crs and grid.georeferenced and grid.transform.e > 0),
     )
 
 
@@ -100,28 +97,6 @@ def _chips(
         for chip, score in zip(chips, scores, strict=True)
     ]
     return list(map(Stretch.of(np.concatenate(ordinary, axis=1)).picture, chips))
-
-
-def _overview(
-    summary: Summary, views: dict[str, View], layer: Path, workers: Workers
-) -> dict[str, Any]:
-    grid, level = summary.scene.grid, threshold(summary.options.false_alarm_rate)
-    scores = _calibrated(read_overview(layer, _MAP_SIDE), summary)
-    step = 1 << ((max(grid.shape) - 1) // _MAP_SIDE).bit_length()
-    backdrops = ((view, view.backdrop(step, workers)) for view in reversed(views.values()))
-    view, imagery = next((pair for pair in backdrops if pair[1] is not None), (None, None))
-    shades = scores[None] if imagery is None else np.where(np.isnan(scores), np.nan, imagery)
-    painted = max(_MOST_PAINTED, 2 * summary.flagged / summary.valid * (step == 1))
-    floor = max(level, float(np.nanquantile(scores, max(0, 1 - painted))))
-    return {
-        "image": view and view.image.name,
-        "backdrop": Stretch.of(shades.reshape(len(shades), -1)).picture(shades),
-        "scores": score_picture(np.where(scores >= floor, scores, np.nan), level),
-        "floor": floor,
-        "step": step,
-        "height": scores.shape[0] * step,
-        "width": scores.shape[1] * step,
-    }
 
 
 def _legend(level: float) -> dict[str, Any]:

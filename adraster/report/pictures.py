@@ -30,10 +30,11 @@ def display_bands(names: Sequence[str], dtype: np.dtype) -> tuple[int, ...]:
     count = len(names)
     if count < 3:
         return (0,) if count == 1 else (0, 1, 0)
-    words = [re.sub(r"^(?:.*[_ ])?b(?:and)?[_ ]?0*(?=\d+$)", "b", name.lower()) for name in names]
-    # Landsat 4 to 7 start at blue; later sensors put a coastal band first. Only the older
-    # ones are delivered in bytes.
-    numbered = [("b4", "b3", "b2"), ("b3", "b2", "b1")][:: -1 if dtype == np.uint8 else 1]
+    words = [re.sub(r"^(?:.*_)?b0*(?=\d+$)", "b", name.lower()) for name in names]
+    # Sentinel-2 and Landsat 8 start at a coastal band. Landsat 4 to 7 start at blue, and are
+    # known by their bytes or by the gap that their thermal band leaves.
+    old_landsat = dtype == np.uint8 or ({"b5", "b7"} <= set(words) and "b6" not in words)
+    numbered = [("b4", "b3", "b2"), ("b3", "b2", "b1")][:: -1 if old_landsat else 1]
     for wanted in (("red", "green", "blue"), ("r", "g", "b"), *numbered):
         if set(wanted) <= set(words):
             return tuple(map(words.index, wanted))
