@@ -1,0 +1,177 @@
+"""The Processing algorithms: one for each of the engine's commands, and the set-up."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputFile,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterRasterLayer,
+)
+from qgis.PyQt.QtGui import QIcon
+
+from . import engine, forms, manifest, wording
+from .child import Cancelled
+from .install import install
+from .sources import Sources
+from .styles import style_on_load
+
+
+class _Algorithm(QgsProcessingAlgorithm):
+    def __init__(self, command: str) -> None:
+        super().__init__()
+        self._command = command
+
+    def createInstance(self) -> _Algorithm:
+        return type(self)(self._command)
+
+    def name(self) -> str:
+        return self._command
+
+    def displayName(self) -> str:
+        return wording.TITLES[self._command]
+
+    def shortHelpString(self) -> str:
+        # QGIS starts a paragraph at each line break.
+        return wording.HELP[self._command].replace("\n", " ")
+
+    def tags(self) -> list[str]:
+        return ["adraster", "anomaly", "detection", self._command]
+
+    def icon(self) -> QIcon:
+        return QIcon(manifest.ICON)
+
+
+class Job(_Algorithm):
+    def initAlgorithm(self, configuration: Any = None) -> None:
+        images, options = wording.IMAGES[self._command], manifest.options(self._command)
+        for name, label in images.items():
+            self.addParameter(QgsProcessingParameterRasterLayer(name, label))
+        for option in options:
+            if option.kind != "output":
+                self.addParameter(forms.parameter_for(option, list(images)))
+            if option.name == "normal":
+                label = "Use only the selected polygons, in layers that have a selection"
+                selected = QgsProcessingParameterBoolean("SELECTED_ONLY", label, False)
+                self.addParameter(forms.advanced(selected))
+        suffix = ".html" if self._command == "compare" else ".tif"
+        self.addParameter(forms.destination("OUTPUT", wording.RESULTS[self._command], suffix))
+        for option in options:
+            if option.kind == "output":
+                self.addParameter(forms.parameter_for(option, list(images)))
+
+    def canExecute(self) -> tuple[bool, str]:
+        problem = engine.problem()
+        return not problem, problem
+
+    def prepareAlgorithm(
+        self, values: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        """Reads the layers, on the thread that owns them."""
+        self._scratch = tempfile.TemporaryDirectory(prefix="adraster-")
+        self._refusal = engine.problem()
+        try:
+            if not self._refusal:
+                self._read(values, context)
+        except QgsProcessingException as error:
+            # Raised from here, it would reach the user as a traceback or not at all.
+            self._refusal = str(error)
+        return True
+
+    def _read(self, values: dict, context: QgsProcessingContext) -> None:
+        selected_only = self.parameterAsBoolean(values, "SELECTED_ONLY", context)
+        self._sources = sources = Sources(Path(self._scratch.name), selected_only)
+        images = []
+        for name in wording.IMAGES[self._command]:
+            images.append(self.parameterAsRasterLayer(values, name, context))
+            if images[-1] is None:
+                raise QgsProcessingException(self.invalidRasterError(values, name))
+        self._outputs = {"OUTPUT": self.parameterAsOutputLayer(values, "OUTPUT", context)}
+        words = [f"--output={self._outputs['OUTPUT']}", "--overwrite", "--progress-lines"]
+        for option in manifest.options(self._command):
+            name = option.name.upper()
+            if option.kind != "output":
+                parameter, crs = self.parameterDefinition(name), images[0].crs()
+                words += forms.texts_for(option, parameter, values, context, sources, crs)
+            elif path := self.parameterAsOutputLayer(values, name, context):
+                self._outputs[name] = path
+                words.append(f"{option.flag}={path}")
+        self._arguments = [self._command, *words, "--", *map(sources.add, images)]
+        self._python = engine.python()
+        for path in self._outputs.values():
+            sources.protect_from(path)
+        if selected_only and not sources.used_selection:
+            raise QgsProcessingException(
+                "No polygon is selected in the layers given; select some, or untick "
+                "'Use only the selected polygons'."
+            )
+
+    def processAlgorithm(
+        self, values: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict:
+        feedback = feedback or QgsProcessingFeedback()
+        with self._scratch as scratch:
+            if self._refusal:
+                raise QgsProcessingException(self._refusal)
+            views, outputs = self._sources.views, list(self._outputs.values())
+            try:
+                self._sources.export(feedback)
+                engine.run(self._python, self._arguments, Path(scratch), feedback, views, outputs)
+            except Cancelled:
+                raise QgsProcessingException("Cancelled; nothing was written.") from None
+            except QgsProcessingException as error:
+                self._explain_flags(str(error), feedback)
+                raise
+        feedback.setProgress(100)
+        style_on_load(self._outputs, context)
+        return self._outputs
+
+    def _explain_flags(self, sentence: str, feedback: QgsProcessingFeedback) -> None:
+        named = re.findall(r"--[a-z-]+", sentence)
+        for option in manifest.options(self._command):
+            if option.flag in named:
+                feedback.pushInfo(f"In this form, {option.flag} is '{wording.label(option.name)}'.")
+
+
+class SetUp(_Algorithm):
+    def initAlgorithm(self, configuration: Any = None) -> None:
+        choices = ["none", *manifest.GPU_EXTRAS]
+        self.addParameter(
+            QgsProcessingParameterEnum(
+                "GPU", "GPU support", choices, defaultValue="none", usesStaticStrings=True
+            )
+        )
+        self.addOutput(QgsProcessingOutputFile("PYTHON", "The engine's Python"))
+
+    def flags(self) -> Qgis.ProcessingAlgorithmFlags:
+        return super().flags() & ~Qgis.ProcessingAlgorithmFlag.SupportsBatch
+
+    def processAlgorithm(
+        self, values: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict:
+        feedback = feedback or QgsProcessingFeedback()
+        gpu = self.parameterAsEnumString(values, "GPU", context)
+        try:
+            install("" if gpu == "none" else gpu, feedback)
+        except Cancelled:
+            raise QgsProcessingException("Cancelled; run the set-up again to finish it.") from None
+        except OSError as error:
+            raise QgsProcessingException(
+                f"Cannot set up the engine ({error}); end any adraster job, check the free disk "
+                "space, and set up again."
+            ) from None
+        feedback.setProgress(100)
+        feedback.pushInfo("The engine is ready. The tools are under Raster > adraster.")
+        if named := engine.named_python():
+            feedback.pushWarning(f"Jobs will use {named} instead, for as long as that is set.")
+        return {"PYTHON": str(engine.own_python())}

@@ -1,0 +1,91 @@
+"""What QGIS loads: the provider, a menu, and a notice that leads through the set-up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from qgis.core import Qgis, QgsApplication
+from qgis.PyQt import sip
+from qgis.PyQt.QtGui import QIcon
+from qgis.PyQt.QtWidgets import QPushButton
+
+from . import engine, manifest, wording
+from .provider import Provider
+
+
+class Plugin:
+    def __init__(self, iface: Any) -> None:
+        self._iface = iface
+        self._provider: Any = None
+        self._menu: Any = None
+        self._notice: Any = None
+        self._dialogs: list[Any] = []
+
+    def initProcessing(self) -> None:
+        if self._provider is None:
+            self._provider = Provider()
+            QgsApplication.processingRegistry().addProvider(self._provider)
+
+    def initGui(self) -> None:
+        self.initProcessing()
+        self._menu = self._iface.rasterMenu().addMenu(QIcon(manifest.ICON), "adraster")
+        for command, title in wording.TITLES.items():
+            action = self._menu.addAction(f"{title}…")
+            action.triggered.connect(lambda _=False, command=command: self._open(command))
+        if engine.problem():
+            self._ask_for_set_up()
+
+    def unload(self) -> None:
+        self._dismiss_notice()
+        if self._menu is not None:
+            self._iface.rasterMenu().removeAction(self._menu.menuAction())
+            self._menu.deleteLater()
+        QgsApplication.processingRegistry().removeProvider(self._provider)
+        self._provider = self._menu = None
+
+    def _open(self, command: str) -> Any:
+        import processing
+
+        if command != "setup" and engine.problem():
+            return self._ask_for_set_up()
+        if not engine.problem():
+            self._dismiss_notice()
+        dialog = processing.createAlgorithmDialog(f"adraster:{command}")
+        if command == "setup":
+            dialog.algorithmFinished.connect(self._after_set_up)
+        self._dialogs = [each for each in self._dialogs if not sip.isdeleted(each)] + [dialog]
+        dialog.show()
+        return dialog
+
+    def _ask_for_set_up(self) -> None:
+        if engine.named_python():
+            return self._notify(engine.problem(), Qgis.MessageLevel.Warning)
+        text = "The engine must be downloaded before this version's first use (a few minutes)."
+        self._notify(text, Qgis.MessageLevel.Info, wording.TITLES["setup"], self._set_up)
+
+    def _set_up(self) -> None:
+        self._open("setup").runButton().click()
+
+    def _after_set_up(self, *_: Any) -> None:
+        if not engine.problem():
+            text = "The engine is ready. The tools are under Raster > adraster."
+            title = wording.TITLES["change"]
+            self._notify(text, Qgis.MessageLevel.Success, title, lambda: self._open("change"))
+
+    def _notify(
+        self, text: str, level: Any, button: str = "", action: Callable[[], Any] | None = None
+    ) -> None:
+        self._dismiss_notice()
+        bar = self._iface.messageBar()
+        self._notice = bar.createMessage("adraster", text)
+        if action:
+            widget = QPushButton(button)
+            widget.clicked.connect(lambda _=False: action())
+            self._notice.layout().addWidget(widget)
+        bar.pushWidget(self._notice, level, 0)
+
+    def _dismiss_notice(self) -> None:
+        if self._notice is not None and not sip.isdeleted(self._notice):
+            self._iface.messageBar().popWidget(self._notice)
+        self._notice = None

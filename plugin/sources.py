@@ -1,0 +1,154 @@
+"""Turning QGIS layers into sources that the engine can open."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransformContext,
+    QgsFeature,
+    QgsFeatureRequest,
+    QgsFields,
+    QgsMapLayer,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProviderRegistry,
+    QgsRasterLayer,
+    QgsRasterRange,
+    QgsVectorFileWriter,
+    QgsVectorLayer,
+    QgsVectorLayerFeatureSource,
+    QgsWkbTypes,
+)
+
+from .child import Cancelled
+
+
+class Sources:
+    """Layers may be touched only on their own thread, so slow exports wait for `export`."""
+
+    def __init__(self, scratch: Path, selected_only: bool) -> None:
+        self._scratch, self._selected_only = scratch, selected_only
+        self._exports: list[Callable[[QgsProcessingFeedback], None]] = []
+        self._layer_by_file: dict[Path, str] = {}
+        self.views: list[dict] = []
+        self.used_selection = False
+
+    def add(self, layer: QgsMapLayer) -> str:
+        parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+        if parts.get("path"):
+            self._layer_by_file[Path(parts["path"]).resolve()] = layer.name()
+        if isinstance(layer, QgsVectorLayer):
+            return self._polygons(layer, parts)
+        if layer.providerType() != "gdal" or "/vsimem/" in layer.source():
+            raise QgsProcessingException(
+                f"The layer '{layer.name()}' is not a file that GDAL can read (its provider is "
+                f"{layer.providerType()}); export it as a GeoTIFF and use that."
+            )
+        return self._raster(layer)
+
+    def protect_from(self, output: str) -> None:
+        """The engine guards its inputs too, but does not know where an export came from."""
+        if name := self._layer_by_file.get(Path(output).resolve()):
+            raise QgsProcessingException(
+                f"{output} holds the input layer '{name}'; give the output another name."
+            )
+
+    def export(self, feedback: QgsProcessingFeedback) -> None:
+        for write in self._exports:
+            write(feedback)
+
+    def _path(self, layer: QgsMapLayer, suffix: str) -> str:
+        """Named after the layer, since the engine's messages name its files."""
+        name = "".join(c if c.isalnum() else "_" for c in layer.name())[:40]
+        return str(self._scratch / f"{len(self.views) + len(self._exports) + 1}_{name}{suffix}")
+
+    def _raster(self, layer: QgsRasterLayer) -> str:
+        provider, registry = layer.dataProvider(), QgsProviderRegistry.instance()
+        source = provider.dataSourceUri(True)
+        parts = registry.decodeUri("gdal", source)
+        open_options = dict(each.split("=", 1) for each in parts.pop("openOptions", []))
+        if open_options:
+            source = registry.encodeUri("gdal", parts)
+        bands = [
+            {
+                "keep_own": provider.useSourceNoDataValue(n)
+                or not provider.sourceHasNoDataValue(n),
+                "ranges": [_closed(each) for each in provider.userNoDataValues(n)],
+            }
+            for n in range(1, layer.bandCount() + 1)
+        ]
+        crs = layer.crs().toWkt(Qgis.CrsWktVariant.PreferredGdal) if _crs_was_set(layer) else ""
+        if not (crs or open_options or any(b["ranges"] or not b["keep_own"] for b in bands)):
+            return source
+        view = {"source": source, "open_options": open_options, "crs": crs, "bands": bands}
+        self.views.append({"path": self._path(layer, ".vrt"), "name": layer.name(), **view})
+        return self.views[-1]["path"]
+
+    def _polygons(self, layer: QgsVectorLayer, parts: dict) -> str:
+        if layer.geometryType() != Qgis.GeometryType.Polygon:
+            raise QgsProcessingException(
+                f"The layer '{layer.name()}' holds no polygons; buffer points and lines first."
+            )
+        request = QgsFeatureRequest().setNoAttributes()
+        if self._selected_only and layer.selectedFeatureCount():
+            self.used_selection = True
+            request.setFilterFids(layer.selectedFeatureIds())
+        elif _is_as_on_disk(layer, parts):
+            name = parts.get("layerName")
+            return parts["path"] + (f"|layername={name}" if name else "")
+        path, features = self._path(layer, ".gpkg"), QgsVectorLayerFeatureSource(layer)
+        self._exports.append(partial(_write_polygons, features, request, layer.crs(), path))
+        return path
+
+
+def _closed(nodata: QgsRasterRange) -> tuple[float, float]:
+    """QGIS marks an open end with NaN. Its dialog makes only ranges that include their ends."""
+    low, high = nodata.min(), nodata.max()
+    return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
+
+
+def _crs_was_set(layer: QgsMapLayer) -> bool:
+    return layer.crs().isValid() and layer.crs() != layer.dataProvider().crs()
+
+
+def _is_as_on_disk(layer: QgsVectorLayer, parts: dict) -> bool:
+    plain_name = {key for key, value in parts.items() if value} <= {"path", "layerName"}
+    return (
+        layer.providerType() == "ogr"
+        and plain_name
+        and Path(parts["path"]).suffix.lower() in (".gpkg", ".shp", ".geojson")
+        and not (layer.subsetString() or layer.isModified() or _crs_was_set(layer))
+        and not QgsWkbTypes.isCurvedType(layer.wkbType())
+    )
+
+
+def _write_polygons(
+    features: QgsVectorLayerFeatureSource,
+    request: QgsFeatureRequest,
+    crs: QgsCoordinateReferenceSystem,
+    path: str,
+    feedback: QgsProcessingFeedback,
+) -> None:
+    options = QgsVectorFileWriter.SaveVectorOptions()
+    options.driverName, options.layerOptions = "GPKG", ["SPATIAL_INDEX=NO"]
+    kind, context = Qgis.WkbType.MultiPolygon, QgsCoordinateTransformContext()
+    writer = QgsVectorFileWriter.create(path, QgsFields(), kind, crs, context, options)
+    try:
+        for feature in features.getFeatures(request):
+            if feedback.isCanceled():
+                raise Cancelled
+            for geometry in feature.geometry().coerceToType(kind):
+                bare = QgsFeature()
+                bare.setGeometry(geometry)
+                if not writer.addFeature(bare):
+                    raise QgsProcessingException(
+                        f"Cannot write {path} ({writer.errorMessage()}); free some disk space."
+                    )
+    finally:
+        del writer  # only this closes the file

@@ -1,0 +1,125 @@
+"""How results look when they are loaded."""
+
+from __future__ import annotations
+
+import html
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsColorRampShader,
+    QgsFillSymbol,
+    QgsPalettedRasterRenderer,
+    QgsPalLayerSettings,
+    QgsProcessingContext,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsRasterLayer,
+    QgsRasterShader,
+    QgsSingleBandPseudoColorRenderer,
+    QgsSingleSymbolRenderer,
+    QgsTextFormat,
+    QgsVectorLayer,
+    QgsVectorLayerSimpleLabeling,
+)
+from qgis.PyQt import sip
+from qgis.PyQt.QtGui import QColor
+
+_COLOURS = ("#ffe600", "#ff9500", "#f01e1e", "#c000d8")
+_CLEAR = "#00ffffff"
+_LABELLED_RANKS = 20
+
+
+def _tags(layer: QgsRasterLayer) -> dict[str, str]:
+    found = re.findall(r"adraster_(\w+)=([^<]*)", layer.dataProvider().htmlMetadata())
+    return {name: html.unescape(value) for name, value in found}
+
+
+def _rarity(tags: dict[str, str], times_rarer: int = 1) -> str:
+    one_in = times_rarer / float(tags["false_alarm_rate"])
+    return f"Top 1 in {one_in:,.{0 if one_in >= 10 else 1}f} of {tags['population']}"
+
+
+def _shade(layer: QgsRasterLayer, method: Any, steps: list[tuple[float, str, str]]) -> None:
+    low, high = steps[0][0], max(value for value, _, _ in steps if math.isfinite(value))
+    ramp = QgsColorRampShader(low, high, None, method)
+    items = [ramp.ColorRampItem(value, QColor(colour), label) for value, colour, label in steps]
+    ramp.setColorRampItemList(items)
+    shader = QgsRasterShader(low, high)
+    shader.setRasterShaderFunction(ramp)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1)
+    renderer.setClassificationMin(low)
+    renderer.setClassificationMax(high)
+    renderer.setShader(shader)
+    layer.setRenderer(renderer)
+
+
+def style_scores(layer: QgsRasterLayer) -> None:
+    """Transparent below the operating point, then a colour for each factor of ten."""
+    tags = _tags(layer)
+    if "uncalibrated" in tags["values"]:
+        return _style_statistic(layer)
+    # A class includes its upper end, and a score on the threshold is flagged.
+    level = -math.log10(float(tags["false_alarm_rate"])) - 1e-7
+    ends = [level + n for n in range(1, len(_COLOURS))] + [math.inf]
+    steps = [(ends[n], colour, _rarity(tags, 10**n)) for n, colour in enumerate(_COLOURS)]
+    _shade(layer, Qgis.ShaderInterpolationMethod.Discrete, [(level, _CLEAR, "Ordinary"), *steps])
+
+
+def _style_statistic(layer: QgsRasterLayer) -> None:
+    """A raw statistic has no fixed scale, so stretch it from its mean to its maximum."""
+    wanted = Qgis.RasterBandStatistic.Mean | Qgis.RasterBandStatistic.Max
+    found = layer.dataProvider().bandStatistics(1, wanted, layer.extent(), 250_000)
+    step = (found.maximumValue - found.mean) / len(_COLOURS)
+    values = [(found.mean + n * step, colour) for n, colour in enumerate((_CLEAR, *_COLOURS))]
+    steps = [(value, colour, f"{value:.3g}") for value, colour in values]
+    _shade(layer, Qgis.ShaderInterpolationMethod.Linear, steps)
+
+
+def style_flags(layer: QgsRasterLayer) -> None:
+    flagged = QgsPalettedRasterRenderer.Class(1, QColor(_COLOURS[2]), _rarity(_tags(layer)))
+    layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, [flagged]))
+
+
+def style_regions(layer: QgsVectorLayer) -> None:
+    outline = {"style": "no", "outline_color": "#00e5ff", "outline_width": "0.3"}
+    layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(outline)))
+    layer.setDisplayExpression('"rank"')
+    table = layer.attributeTableConfig()
+    table.setSortExpression('"rank"')
+    layer.setAttributeTableConfig(table)
+
+    text, labels = QgsTextFormat(), QgsPalLayerSettings()
+    text.setForcedBold(True)
+    text.buffer().setEnabled(True)
+    labels.setFormat(text)
+    labels.fieldName, labels.isExpression = f'if("rank" <= {_LABELLED_RANKS}, "rank", NULL)', True
+    labels.placement, labels.dist = Qgis.LabelPlacement.OutsidePolygons, 1.5
+    layer.setLabeling(QgsVectorLayerSimpleLabeling(labels))
+    layer.setLabelsEnabled(True)
+
+
+# From the bottom of the layer tree to its top.
+_STYLES = {"FLAGS": style_flags, "OUTPUT": style_scores, "REGIONS": style_regions}
+
+
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, style: Callable[[Any], None]) -> None:
+        super().__init__()
+        self._style = style
+
+    def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
+        self._style(layer)
+        layer.triggerRepaint()
+
+
+def style_on_load(outputs: dict[str, str], context: QgsProcessingContext) -> None:
+    for height, (name, style) in enumerate(_STYLES.items()):
+        if name in outputs and context.willLoadLayerOnCompletion(outputs[name]):
+            details, styler = context.layerToLoadOnCompletionDetails(outputs[name]), _Styler(style)
+            details.layerSortKey = height
+            details.setPostProcessor(styler)
+            # `details` is a passing wrapper; the Python half must live as long as the C++ half.
+            sip.transferto(styler, styler)

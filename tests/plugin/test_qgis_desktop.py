@@ -1,0 +1,42 @@
+"""From a fresh profile and the ZIP, through the real set-up, to a map on the screen."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import qgis_rig as rig
+
+
+def path_without_uv(folder):
+    """Few users have uv, so the set-up should fetch it."""
+    folder.mkdir()
+    for entry in map(Path, os.environ["PATH"].split(os.pathsep)):
+        for program in entry.glob("*"):
+            if program.name != "uv" and not (folder / program.name).is_symlink():
+                (folder / program.name).symlink_to(program)
+    return str(folder)
+
+
+def test_first_session(archive, tmp_path):
+    environment = rig.fresh_profile(tmp_path) | {"PATH": path_without_uv(tmp_path / "bin")}
+    del environment["ADRASTER_PYTHON"], environment["QT_QPA_PLATFORM"]
+    for file in (archive, rig.BEFORE, rig.AFTER):
+        shutil.copy(file, tmp_path)
+    screen = ["timeout", "400", "xvfb-run", "-a", "-s", "-screen 0 1600x800x24 -nolisten tcp"]
+    qgis = [shutil.which("qgis"), "--nologo", "--noversioncheck", "--profiles-path", tmp_path]
+    tour = Path(__file__).with_name("desktop_tour.py")
+    subprocess.run([*screen, *qgis, "--code", tour], env=environment, cwd=tmp_path, check=True)
+
+    seen = json.loads((tmp_path / "seen.json").read_text())
+    assert "error" not in seen, seen["error"]
+    assert list(seen["layers"]) == ["Ranked regions", "Change scores", "after", "before"]
+    assert "Top 1 in 1,000 of this scene" in seen["legend"]
+    assert seen["unloaded"]
+    expected = tmp_path / "expected.tif"
+    rig.command_line("change", rig.BEFORE, rig.AFTER, "-o", expected)
+    # The two engines may have different releases of numpy.
+    scores = rig.pixels(seen["layers"]["Change scores"])
+    rig.np.testing.assert_allclose(scores, rig.pixels(expected), atol=0.01)
+    rig.assert_same(tmp_path / "batch1.tif", tmp_path / "batch2.tif")
