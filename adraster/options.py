@@ -218,6 +218,34 @@ class TilesOptions(Options):
         "Imagery that the RBM should unlearn: a raster, or polygons on the scene.",
         shapes_fit=True,
     )
+    training: str = _option(
+        "dissimilar",
+        "choice",
+        "The RBM's kind of contrastive divergence.",
+        choices=("dissimilar", "persistent", "plain"),
+        shapes_fit=True,
+    )
+    visible: str = _option(
+        "gaussian",
+        "choice",
+        "The RBM's visible units.",
+        choices=("gaussian", "binary"),
+        shapes_fit=True,
+    )
+    gibbs_cycles: int = _option(
+        5,
+        "integer",
+        "The RBM's Gibbs cycles, in training and in scoring.",
+        limits=(1, 100),
+        shapes_fit=True,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dissimilar is not None and (self.method, self.training) != ("rbm", "dissimilar"):
+            raise AdrasterError(
+                "Only --method rbm with --training dissimilar uses --dissimilar; leave one out."
+            )
 
 
 COMMANDS: dict[str, type[Options]] = {

@@ -17,14 +17,18 @@ from adraster._version import __version__
 from adraster.detectors.gaussian import EllipticalModel, QuadraticModel
 from adraster.detectors.machine import KernelMachine
 from adraster.detectors.projection import Projection
+from adraster.detectors.rbm import Rbm
 from adraster.detectors.residuals import ResidualModel
 from adraster.detectors.svm import SvmModel
+from adraster.detectors.tile_detectors import TileRbm
+from adraster.detectors.tile_features import Components, TileFeatures
 from adraster.errors import AdrasterError
 from adraster.pipeline.alignment import Aligner
 from adraster.pipeline.calibration import Scale
 from adraster.pipeline.change import ChangeScorer
 from adraster.pipeline.context import Channels, Context, Unit
 from adraster.pipeline.model import Model
+from adraster.pipeline.tiles_scorer import PixelScorer, TileScorer
 
 FORMAT = 1
 MAX_BYTES = 512 << 20
@@ -33,15 +37,21 @@ _TYPES: dict[str, type] = {
     "aligner": Aligner,
     "change-scorer": ChangeScorer,
     "channels": Channels,
+    "components": Components,
     "context": Context,
     "elliptical": EllipticalModel,
     "kernel-machine": KernelMachine,
     "model": Model,
+    "pixel-scorer": PixelScorer,
     "projection": Projection,
     "quadratic": QuadraticModel,
+    "rbm": Rbm,
     "residuals": ResidualModel,
     "scale": Scale,
     "svm": SvmModel,
+    "tile-features": TileFeatures,
+    "tile-rbm": TileRbm,
+    "tile-scorer": TileScorer,
     "unit": Unit,
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}

@@ -1,0 +1,164 @@
+"""Detectors of odd tiles, on their features (d, n): the Mahalanobis distance, and the RBM.
+
+The Mahalanobis distance takes the scene for one cloud, so anything between its kinds of ground
+passes as ordinary. The RBM measures in the smaller unit of how adjacent tiles differ. In that unit
+the kinds of ground lie far apart, it learns each as a mode, and its Gibbs cycles carry a tile to
+the nearest one.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from adraster.detectors.canonical import Moments
+from adraster.detectors.gaussian import QuadraticModel
+from adraster.detectors.projection import Projection
+from adraster.detectors.rbm import CPU, Loops, Rbm, RbmTrainer
+
+_ROUNDS = 3
+# Features are of order 1, and one that is constant on ordinary ground must still count.
+_LEAST_DEVIATION = 1e-3
+_LEAST_RIDGE = 1e-3
+# This share of adjacent tiles is taken to straddle two kinds of ground.
+_BORDER_SHARE = 0.1
+_MOST_MAGNIFICATION = 10
+# Adjacent tiles differ by this many of the visible units' deviations, which keeps modes apart.
+_GAIN = 1.5
+# Along the line to the dissimilar tiles: where ordinary ground may end, and the largest stretch.
+_LEAST_BOUNDARY, _MOST_STRETCH = 1.5, 3
+_UPDATES = 700
+
+
+@dataclass(frozen=True)
+class OrdinaryTiles:
+    """The tiles to learn from, and coordinates in which they are white."""
+
+    features: np.ndarray
+    white: Projection
+    # Features for each independent tile: how far chance distorts a covariance.
+    scarcity: float
+
+    @classmethod
+    def of(
+        cls, features: np.ndarray, independent: float, trim: float, unlike: np.ndarray | None = None
+    ) -> "OrdinaryTiles":
+        """Leave out the share `trim` that is oddest, and tiles that resemble those in `unlike`.
+
+        Tiles overlap, and are worth only `independent` separate ones.
+        """
+        scarcity = len(features) / min(independent, features.shape[1])
+        kept = cls(features, _whitening(features, scarcity), scarcity)
+        for _ in range(_ROUNDS if trim or unlike is not None else 0):
+            points = _apply(kept.white, features)
+            keep = np.ones(features.shape[1], bool)
+            if unlike is not None:
+                direction, distance = kept.line_to(unlike)
+                keep = direction @ points <= max(distance / 2, _LEAST_BOUNDARY)
+            distances = np.square(points).sum(axis=0)
+            keep &= distances <= np.quantile(distances[keep], 1 - trim)
+            kept = cls(features[:, keep], _whitening(features[:, keep], scarcity), scarcity)
+        return kept
+
+    def line_to(self, others: np.ndarray) -> tuple[np.ndarray, float]:
+        """The direction and distance of the middle of other tiles, in white coordinates."""
+        middle = _apply(self.white, np.median(others, axis=1, keepdims=True))[:, 0].astype(float)
+        distance = max(float(np.linalg.norm(middle)), 1e-9)
+        return middle / distance, distance
+
+    def mahalanobis(self) -> QuadraticModel:
+        return QuadraticModel(self.white, np.ones(len(self.features), np.float32))
+
+    def magnifier(self, steps: np.ndarray) -> np.ndarray:
+        """From white coordinates to those in which `steps` between adjacent tiles are white."""
+        if not steps.size:
+            return np.eye(len(steps))
+        kept = steps = (self.white.matrix * self.white.scale) @ steps / math.sqrt(2)
+        chance = max(self.scarcity, len(steps) / steps.shape[1])
+        for _ in range(_ROUNDS):
+            variances, axes = np.linalg.eigh(kept @ kept.T / kept.shape[1])
+            variances = np.clip(variances + chance, _MOST_MAGNIFICATION**-2, 1)
+            matrix = axes / np.sqrt(variances) @ axes.T
+            lengths = np.square(matrix @ steps).sum(axis=0)
+            kept = steps[:, lengths <= np.quantile(lengths, 1 - _BORDER_SHARE)]
+        return matrix
+
+
+def _whitening(features: np.ndarray, scarcity: float) -> Projection:
+    """Symmetric, so that no eigenvector's arbitrary sign reaches the RBM."""
+    moments = Moments.of([features])
+    scale = np.where(moments.scale > 0, moments.scale, np.inf).clip(max=1 / _LEAST_DEVIATION)
+    variances, axes = np.linalg.eigh(moments.covariance)
+    # A constant feature has no row in the covariance; its least deviation is its unit.
+    variances += (moments.scale == 0) @ axes**2 + max(_LEAST_RIDGE, scarcity**2)
+    return Projection(moments.mean, scale, axes / np.sqrt(variances) @ axes.T)
+
+
+def _apply(projection: Projection, features: Any, binary: bool = False, loops: Loops = CPU) -> Any:
+    matrix = loops.xp.asarray(projection.matrix * projection.scale, np.float32)
+    centred = features - loops.xp.asarray(projection.mean, np.float32)[:, None]
+    return loops.layer(matrix, centred, 0, binary)
+
+
+@dataclass(frozen=True)
+class TileRbm:
+    visible: Projection
+    rbm: Rbm
+    cycles: int
+
+    def score(self, features: Any, loops: Loops = CPU) -> Any:
+        points = _apply(self.visible, features, self.rbm.binary, loops)
+        return self.rbm.error(points, self.cycles, loops=loops)
+
+
+@dataclass(frozen=True)
+class TileRbmDetector:
+    training: Any = "dissimilar"
+    binary: bool = False
+    cycles: int = 5
+    seed: int = 0
+
+    def fit(
+        self,
+        ordinary: OrdinaryTiles,
+        steps: np.ndarray,
+        groups: Sequence[int],
+        dissimilar: np.ndarray | None = None,
+        progress: Callable[[float], None] = lambda done: None,
+        loops: Loops = CPU,
+    ) -> TileRbm:
+        """`steps` are differences between adjacent tiles, and `groups` as in TileFeatures."""
+        # Binary units see the logistic of a coordinate, which has no room for magnified ones.
+        matrix = np.eye(len(steps)) if self.binary else ordinary.magnifier(steps)
+        if dissimilar is not None:
+            # Unlearning only keeps the machine from drawing a tile. This makes the miss count.
+            direction, distance = ordinary.line_to(dissimilar)
+            stretch = np.clip(distance, 1, _MOST_STRETCH) - 1
+            matrix = matrix @ (np.eye(len(matrix)) + stretch * np.outer(direction, direction))
+        elif self.training == "dissimilar":
+            dissimilar = spliced(ordinary.features, groups, self.seed)
+        visible = replace(ordinary.white, matrix=_GAIN * matrix @ ordinary.white.matrix)
+        batch, count = 64, ordinary.features.shape[1]
+        trainer = RbmTrainer(
+            hidden=64,
+            binary=self.binary,
+            training=self.training,
+            cycles=self.cycles,
+            batch=batch,
+            rate=0.2 if self.binary else 0.02,
+            epochs=math.ceil(_UPDATES / math.ceil(count / batch)),
+            anneal=True,
+            seed=self.seed,
+        )
+        positive = _apply(visible, ordinary.features, self.binary)
+        negative = None if dissimilar is None else _apply(visible, dissimilar, self.binary)
+        return TileRbm(visible, trainer.fit(positive, negative, progress, loops), self.cycles)
+
+
+def spliced(features: np.ndarray, groups: Sequence[int], seed: int) -> np.ndarray:
+    """Tiles that the scene lacks: the colour of one, the contrast of another, a third's pattern."""
+    rng = np.random.default_rng(seed)
+    parts = np.split(features, np.cumsum(groups)[:-1])
+    return np.vstack([part[:, rng.permutation(features.shape[1])] for part in parts])

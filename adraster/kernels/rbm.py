@@ -1,0 +1,73 @@
+"""The hot loops of an RBM on the CPU, in float32.
+
+An element of a product is summed in the same order wherever it sits, so a tile's score does not
+depend on its chunk. BLAS promises no such thing, and spends a small batch on repacking the weights.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from adraster.kernels.compiler import kernel
+from adraster.kernels.lanes import LANES, full, inline, load, multiply_add, repeat, store
+
+_GROUP = 4
+
+
+def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    """out += left @ right. The other two are copied unless they are in C order, as out must be."""
+    left, right = (np.ascontiguousarray(matrix, np.float32) for matrix in (left, right))
+    if out.shape != (len(left), right.shape[1]) or left.shape[1] != len(right):
+        raise ValueError(f"Cannot add {left.shape} @ {right.shape} to {out.shape}")
+    if out.shape[1] < LANES:
+        wide = _widened(out)
+        _add_product(wide, left, _widened(right))
+        out[:] = wide[:, : out.shape[1]]
+    else:
+        _add_product(out, left, right)
+
+
+def _widened(matrix: np.ndarray) -> np.ndarray:
+    wide = np.zeros((len(matrix), LANES), np.float32)
+    wide[:, : matrix.shape[1]] = matrix
+    return wide
+
+
+@inline
+def _sums(left: np.ndarray, row: int, right: np.ndarray, start: int) -> Any:
+    """LANES columns of the product for a group of rows. Rows past the end repeat the last."""
+    last, depth = len(left) - 1, left.shape[1]
+    first, second = row * depth, min(row + 1, last) * depth
+    third, fourth = min(row + 2, last) * depth, min(row + 3, last) * depth
+    a = b = c = d = full(0)
+    for k in range(depth):
+        values = load(right, k * right.shape[1] + start)
+        a = multiply_add(values, repeat(left, first + k), a)
+        b = multiply_add(values, repeat(left, second + k), b)
+        c = multiply_add(values, repeat(left, third + k), c)
+        d = multiply_add(values, repeat(left, fourth + k), d)
+    return a, b, c, d
+
+
+@inline
+def _add(out: np.ndarray, row: int, start: int, keep: Any, sums: Any) -> None:
+    if row < len(out):
+        at = row * out.shape[1] + start
+        store(out, at, multiply_add(keep, sums, load(out, at)))
+
+
+@kernel
+def _add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    rows, count = out.shape
+    fresh = np.zeros(2 * LANES, np.float32)
+    fresh[LANES:] = 1
+    for first in range(0, count, LANES):
+        # The last vector overlaps the one before it, and adds nothing where it does.
+        start = min(first, count - LANES)
+        keep = load(fresh, LANES - (first - start))
+        for row in range(0, rows, _GROUP):
+            a, b, c, d = _sums(left, row, right, start)
+            _add(out, row, start, keep, a)
+            _add(out, row + 1, start, keep, b)
+            _add(out, row + 2, start, keep, c)
+            _add(out, row + 3, start, keep, d)
