@@ -1,9 +1,11 @@
 """The command line. It only translates options; heavy imports wait until a command runs."""
 
+import logging
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -38,12 +40,23 @@ def _option(name: str, spec: Spec, default: Any) -> click.Option:
 
 def _with_options(*commands: str) -> Callable[[click.Command], click.Command]:
     def add(command: click.Command) -> click.Command:
-        specs = {name: spec for each in commands for name, spec in declared(each).items()}
+        specs = declared(commands[0]) if len(commands) == 1 else _shared_by(commands)
         command.params += [_option(name, *spec) for name, spec in specs.items()]
         command.params.append(click.Option(["--progress-lines"], is_flag=True, hidden=True))
         return command
 
     return add
+
+
+def _shared_by(commands: tuple[str, ...]) -> dict[str, tuple[Spec, Any]]:
+    """The options that jobs of a batch can share. Files to write belong to one job."""
+    specs: dict[str, tuple[Spec, Any]] = {}
+    for command in commands:
+        for name, (spec, default) in declared(command).items():
+            if name in specs and spec != specs[name][0]:
+                spec, default = replace(spec, choices=specs[name][0].choices + spec.choices), None
+            specs[name] = spec, default
+    return {name: entry for name, entry in specs.items() if entry[0].kind != "output"}
 
 
 def _output(what: str) -> Any:
@@ -153,6 +166,8 @@ def _running(scheduler: str | None, progress_lines: bool) -> Iterator[tuple[Any,
 def main() -> None:
     # A polite kill cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Libraries log tracebacks of the very failures that reach the user as one sentence.
+    logging.disable(logging.ERROR)
     try:
         adraster(prog_name="adraster")
     except AdrasterError as error:

@@ -27,6 +27,7 @@ def run_job(
     options: ChangeOptions | TilesOptions,
     workers: Workers,
     progress: Progress,
+    tags: dict[str, str] | None = None,
 ) -> Summary:
     """Fit or load the model and write what is asked for. Without an output nothing is scored."""
     scene = open_inputs(sources, options)
@@ -39,7 +40,7 @@ def run_job(
         with using(devices.fitting):
             model = saved or fit_model(scene, options, workers, progress)
         ran_on = f"{devices.description} ({workers.description})"
-        summary = Summary(scene, model, options, devices.scoring, ran_on)
+        summary = Summary(scene, model, options, devices.scoring, ran_on, tags or {})
         if options.save_model:
             from adraster.pipeline.model_file import save_model
 

@@ -8,11 +8,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from adraster.detectors.canonical import Canonical
-from adraster.detectors.projection import Projection
+from adraster.detectors.projection import Projection, select
 from adraster.kernels.filters import local_mean
 
 _PAIRS = 3
@@ -52,32 +53,43 @@ class Aligner:
         }
         return replace(aligner, usual=min(means, key=means.__getitem__))
 
-    def __call__(self, before: np.ndarray, after: np.ndarray, valid: np.ndarray) -> np.ndarray:
-        """The later image, moved onto the earlier one place by place."""
+    def __call__(
+        self, before: np.ndarray, after: np.ndarray, valid: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The pair, with the later image moved onto the earlier one place by place."""
+        width, has_data = valid.shape[1], np.pad(valid, self.shift)
         least = np.full(valid.shape, np.inf, np.float32)
-        moves = np.zeros(valid.shape, np.intp)
-        for (down, right), mismatch, both in self._mismatches(before, after, valid):
-            mismatch = local_mean(mismatch, None if both.all() else ~both, _SIGMA, _RADIUS)
+        moves = np.zeros((2, *valid.shape), np.int32)
+        for (down, right), mismatch, ahead in self._mismatches(before, after, valid):
+            mismatch = local_mean(mismatch, None if ahead.all() else ~ahead, _SIGMA, _RADIUS)
             if (down, right) == self.usual:
                 mismatch *= np.float32(_CLEARLY_BETTER)
-            better = both & (mismatch < least)
+            # At an edge the partner is missing, and the later pixel looks back for its own.
+            behind = valid & ~ahead & has_data[self._moved(valid.shape, -down, -right)]
+            better = (ahead | behind) & (mismatch < least)
             np.copyto(least, mismatch, where=better)
-            np.copyto(moves, down * valid.shape[1] + right, where=better)
-        sources = moves.ravel() + np.arange(moves.size)
-        return after.reshape(len(after), -1).take(sources, axis=1).reshape(after.shape)
+            step = np.int32(down * width + right)
+            np.copyto(moves[0], behind * -step, where=better)
+            np.copyto(moves[1], ahead * step, where=better)
+        here = np.arange(valid.size).reshape(valid.shape)
+        return select(before, here + moves[0]), select(after, here + moves[1])
+
+    def _moved(self, shape: tuple[int, ...], down: int, right: int) -> tuple[Any, slice, slice]:
+        """Where an offset leads in an array that is padded by the shift."""
+        top, left = self.shift + down, self.shift + right
+        return ..., slice(top, top + shape[0]), slice(left, left + shape[1])
 
     def _mismatches(
         self, before: np.ndarray, after: np.ndarray, valid: np.ndarray
     ) -> Iterator[tuple[Offset, np.ndarray, np.ndarray]]:
         """Each offset, nearest first, with every pixel's mismatch and where both are valid."""
-        (height, width), shift = valid.shape, self.shift
+        shift = self.shift
         u = np.where(valid, self.before(before), 0)
         v = np.pad(np.where(valid, self.after(after), 0), [(0, 0), (shift, shift), (shift, shift)])
         has_partner = np.pad(valid, shift)
         offsets = product(range(-shift, shift + 1), repeat=2)
         for down, right in sorted(offsets, key=lambda offset: math.hypot(*offset)):
-            top, left = shift + down, shift + right
-            there = np.s_[..., top : top + height, left : left + width]
+            there = self._moved(valid.shape, down, right)
             both = valid & has_partner[there]
             yield (down, right), np.log(1 + np.square(u - v[there]).sum(axis=0)) * both, both
 

@@ -42,7 +42,7 @@ class ChangeScorer:
     ) -> np.ndarray:
         before, after = images
         if self.aligner:
-            after = self.aligner(before, after, valid)
+            before, after = self.aligner(before, after, valid)
         planes = self.planes(before, after)
         if not self.context:
             return planes[0]
@@ -57,14 +57,14 @@ def fit_scorer(
     sample: Sample, options: ChangeOptions, progress: Progress
 ) -> tuple[ChangeScorer, np.ndarray, Projection]:
     """The scorer, its statistic on the sample, and the surprise of each band."""
-    before, after = sample.images
+    before, after = earlier, later = sample.images
     few = thinned(sample.reference, _ENOUGH_PIXELS)
     aligner = None
     # The first alignment rests on a fit to the misregistered pair, so it is made twice.
     for _ in range(2 if options.shift else 0):
         pair = Canonical.of(before, after, np.flatnonzero(few))
-        aligner = Aligner.fit(pair, options.shift, before, sample.images[1], sample.valid)
-        after = aligner(before, sample.images[1], sample.valid)
+        aligner = Aligner.fit(pair, options.shift, earlier, later, sample.valid)
+        before, after = aligner(earlier, later, sample.valid)
     ordinary = trimming.ordinary_pixels(
         replace(sample, images=(before, after)),
         options.share_to_trim,

@@ -6,6 +6,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from dask.delayed import Delayed
 from distributed import Client, KilledWorker, get_client
@@ -27,7 +28,7 @@ class Cluster(Workers):
 
     def share(self, value: Any) -> Any:
         # A task, unlike scattered data, is run again when the worker that holds it dies.
-        return self._client.submit(lambda: value, pure=False)
+        return self._client.submit(lambda: value, key=f"shared-{uuid4().hex}")
 
     def _start(self, group: list[Delayed]) -> Any:
         with self._explained():

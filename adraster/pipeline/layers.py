@@ -31,7 +31,7 @@ def layer_tags(summary: Summary) -> dict[str, str]:
     }
     for name, image in zip(("", "after_"), summary.scene.images, strict=False):
         tags |= {f"{name}input": image.name, f"{name}bands": ",".join(image.band_names)}
-    return {f"adraster_{name}": value for name, value in tags.items()}
+    return {f"adraster_{name}": value for name, value in tags.items()} | summary.extra_tags
 
 
 def write_layers(

@@ -15,6 +15,7 @@ class Summary:
     options: Options
     device: str
     ran_on: str
+    extra_tags: dict[str, str]
     valid: int = 0
     flagged: int = 0
     regions: str = ""

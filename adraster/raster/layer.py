@@ -137,16 +137,10 @@ def new_token() -> str:
 
 
 def as_delayed(task: Task, graphs: Graphs) -> Delayed:
-    layers: dict[Any, Any] = {}
-    dependencies: dict[Any, set[str]] = {}
-    for graph in graphs:
-        for name, layer in graph.layers.items():
-            # Two slices of one array leave different tasks in layers of the same name.
-            layers[name] = {**layers[name], **layer} if name in layers else layer
-            dependencies[name] = dependencies.get(name, set()) | graph.dependencies[name]
-    dependencies[task.key] = set(layers)
-    layers[task.key] = {task.key: task}
-    return Delayed(task.key, HighLevelGraph(layers, dependencies))
+    # One layer of its own: dask merges layers by name, and two slices of one array leave
+    # different tasks in layers of the same name.
+    tasks = {key: node for graph in graphs for key, node in graph.items()} | {task.key: task}
+    return Delayed(task.key, HighLevelGraph({task.key: tasks}, {task.key: set()}))
 
 
 def run(build: Callable[[Graphs], Task]) -> Any:
