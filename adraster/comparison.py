@@ -6,6 +6,7 @@ from typing import Any
 
 from adraster.errors import AdrasterError
 from adraster.options import CompareOptions
+from adraster.pipeline.device import choose_devices
 from adraster.pipeline.evaluation import against_scrambled, against_truth, with_truth
 from adraster.pipeline.inputs import open_inputs
 from adraster.pipeline.progress import REPORT, Progress
@@ -32,7 +33,11 @@ def run_comparison(
     paths = [path for path in (output, *options.outputs) if path]
     with Outputs(paths, inputs=scene.files, overwrite=options.overwrite) as outputs:
         evaluate = against_truth if labelled else against_scrambled
-        evaluation = evaluate(scene, options, workers, progress)
+        # So few pixels are scored that a GPU is used only on request.
+        device = "cpu"
+        if options.device == "gpu":
+            device = choose_devices(scene, options.method, options, workers).scoring
+        evaluation = evaluate(scene, options, device, workers, progress)
         progress(REPORT, 0)
         applied = evaluation.options
         comparison = Comparison(

@@ -61,13 +61,16 @@ def test_roc_curve_leaves_out_what_is_unknown():
             roc_curve([1, 2], truth)
 
 
-def test_every_method_matches_change(tmp_path, pair):
+def test_each_method_matches_change(tmp_path, pair, monkeypatch):
+    # The paper's machines take seconds each, and one stands for all three.
+    methods = tuple(m for m in CHANGE_METHODS if m not in ("svm-weighted", "svm-least-squares"))
+    monkeypatch.setattr(evaluation, "CHANGE_METHODS", methods)
     truth = labels()
     truth[:9] = 7
     normal = write(tmp_path / "normal.tif", labels(at=np.s_[:, :50]))
     options = {"shift": 1, "context": 5, "seed": 3, "normal": normal}
     found = adraster.compare(*pair, truth=write(tmp_path / "truth.tif", truth), **options)
-    assert tuple(found.curves) == CHANGE_METHODS
+    assert tuple(found.curves) == methods
     for method, curve in found.curves.items():
         own = roc_curve(adraster.change(*pair, method=method, **options), truth)
         assert curve.auc == own.auc and np.array_equal(curve.found, own.found), method
@@ -158,6 +161,7 @@ def test_command_line_with_unequal_bands(tmp_path):
     assert done.returncode == 0, done.stderr
     found = json.loads(figures.read_text())
     assert list(found["refusals"]) == ["covariance-equalization-unrotated"]
+    assert len(found["methods"]) == len(CHANGE_METHODS) - 1
     svm = found["methods"]["svm"]
     assert list(svm["detection"]) == ["0.05", "0.01", "0.001"] and svm["detection"]["0.001"] is None
     assert svm["auc"] > 0.9 and svm["curve"]["false_alarm_rate"][0] == 10 / found["negatives"]

@@ -38,6 +38,7 @@ onload = () => found.textContent = JSON.stringify([0, 1].map(n => {
     active: all("script, iframe, object, embed, [onerror]").length,
     addresses: all("[src], [href]").map(e => e.getAttribute("src") ?? e.getAttribute("href"))
       .filter(to => !to.startsWith("data:") && !page.getElementById(to.slice(1))),
+    fetched: frames[n].performance.getEntriesByType("resource").map(entry => entry.name),
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     curves: all(".curve").map(curve => curve.getBoundingClientRect().width),
   };
@@ -90,7 +91,7 @@ def test_pictures_load_and_curves_are_drawn(seen):
 def test_nothing_else_is_requested(seen):
     *pages, requests = seen
     assert sorted(requests) == ["/compare.html", "/probe.html", "/report.html"]
-    assert [page["addresses"] for page in pages] == [[], []]
+    assert [page["addresses"] + page["fetched"] for page in pages] == [[], []]
 
 
 def test_names_stay_text(seen):

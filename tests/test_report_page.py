@@ -48,7 +48,7 @@ def test_the_top_region_is_shown_where_it_is(tmp_path):
     assert (shown["Before, region 1"][middle][..., 0] < 255).any()
     assert (shown["Score, region 1"][middle][..., 0] >= 0xF0).all()
     corners = re.search(r'id="outline-1" d="M([^"]*)"', page)[1].split()
-    assert set(corners) == {"19", "22"}
+    assert set(corners) == {"18.75", "22.25"}
     left, top = map(float, re.search(r"left: ([\d.]+)%; top: ([\d.]+)%; z-", page).groups())
     assert 70 < left * 1.2 < 73 and 40 < top * 0.96 < 43
     flagged = read(tmp_path / "report.tif") >= 3
@@ -108,6 +108,15 @@ def test_a_south_up_image_is_shown_north_up(tmp_path):
     page = report(tmp_path, write_pair(tmp_path, planted(), transform=south_up))
     assert "scaleY(-1)" in page
     assert 53 < 0.96 * float(re.search(r"%; top: ([\d.]+)%; z-", page)[1]) < 56
+
+
+def test_a_later_image_on_another_grid(tmp_path):
+    before, after = planted()
+    finer = {"transform": rasterio.Affine(5, 0, 500_000, 0, -5, 5_200_000)}
+    later = write(tmp_path / "after.tif", after.repeat(2, 1).repeat(2, 2), **finer)
+    page = report(tmp_path, [write(tmp_path / "before.tif", before), later])
+    assert (pictures(page)["After, region 1"][19:22, 19:22, 0] == 255).all()
+    assert f"over {later}." in words(page)
 
 
 def test_a_large_scene_is_not_read_again(tmp_path, monkeypatch):

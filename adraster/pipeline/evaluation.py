@@ -1,7 +1,7 @@
 """Every change method's scores on changed and unchanged pixels: labelled ones, or scrambled."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from adraster.detectors.projection import select
 from adraster.errors import AdrasterError
+from adraster.kernels.backend import using
 from adraster.options import CHANGE_METHODS, ChangeOptions
 from adraster.pipeline.calibration import Scale
 from adraster.pipeline.change import fit_scorer
@@ -71,7 +72,7 @@ def _holds(label: int, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 def against_truth(
-    scene: Scene, options: ChangeOptions, workers: Workers, progress: Progress
+    scene: Scene, options: ChangeOptions, device: str, workers: Workers, progress: Progress
 ) -> Evaluation:
     """Fit as `change` does, blind to the labels, then score the labelled ground."""
     boxes, complete = _labelled_boxes(scene, options.seed)
@@ -79,11 +80,11 @@ def against_truth(
         _require(name, any(name in classes for classes in boxes.values()))
     blind = replace(scene, areas={k: v for k, v in scene.areas.items() if k not in _CLASSES})
     sample = sample_pair(blind, options, workers, progress)
-    models, refusals = _fit_all(sample, options, workers, progress)
+    models, refusals = _fit_all(sample, options, device, workers, progress)
 
-    shared, halo = workers.share(_Models(models)), max(m.scorer.halo for m in models.values())
+    shared, halo = workers.share(models), max(m.scorer.halo for m in models.values())
     tasks = (
-        scene.map(_labelled_scores, box.grown(halo), shared, box, halo, classes)
+        scene.map(_labelled_scores, box.grown(halo), shared, box, halo, classes, device)
         for box, classes in boxes.items()
     )
     parts = []
@@ -132,15 +133,8 @@ def _labelled_boxes(scene: Scene, seed: int) -> tuple[dict[Box, list[str]], bool
     return dict(sorted(boxes.items())), complete
 
 
-class _Models:
-    """Opaque to dask, which would search a plain container anew for every task."""
-
-    def __init__(self, models: dict[str, Model]) -> None:
-        self.each = list(models.values())
-
-
 def _labelled_scores(
-    patch: Patch, models: _Models, box: Box, halo: int, classes: list[str]
+    patch: Patch, models: dict[str, Model], box: Box, halo: int, classes: list[str], device: str
 ) -> list[np.ndarray]:
     """For each class, an array (methods, pixels)."""
     outer = box.grown(halo)
@@ -148,17 +142,18 @@ def _labelled_scores(
     changed = patch.areas["changed"]
     labels = {"unchanged": ~changed} | patch.areas
     wanted = [(labels[name] & patch.valid)[inner] & (name in classes) for name in _CLASSES]
-    scores = np.empty((len(models.each), *box.shape), np.float32)
+    scores = np.empty((len(models), *box.shape), np.float32)
     if any(pixels.any() for pixels in wanted):
-        for layer, model in zip(scores, models.each, strict=True):
+        for layer, model in zip(scores, models.values(), strict=True):
             own = box.grown(model.scorer.halo).within(outer)
             images = tuple(np.ascontiguousarray(image[:, *own]) for image in patch.images)
-            layer[:] = model.score(Patch(images, patch.valid[own], {}), box, raw=False)
+            with using(device):
+                layer[:] = model.score(Patch(images, patch.valid[own], {}), box, raw=False)
     return [scores[:, pixels] for pixels in wanted]
 
 
 def against_scrambled(
-    scene: Scene, options: ChangeOptions, workers: Workers, progress: Progress
+    scene: Scene, options: ChangeOptions, device: str, workers: Workers, progress: Progress
 ) -> Evaluation:
     """Fit on half of the sample. On the other half, tell real pairs from scrambled ones.
 
@@ -174,13 +169,12 @@ def against_scrambled(
             "There are too few valid pixels to hold half of them out of the fit; "
             "give more ground, or --truth."
         )
-    models, refusals = _fit_all(training, options, workers, progress)
+    models, refusals = _fit_all(training, options, device, workers, progress)
 
-    # Each pixel meets the next in a random cycle, and so never itself.
     real = np.random.default_rng(options.seed).permutation(real)
     before, after = (select(image, real)[:, None] for image in sample.images)
-    pairs = workers.share(_Pairs(before, np.roll(after, 1, axis=-1), after))
-    tasks = (dask.delayed(_pair_scores)(pairs, workers.share(m)) for m in models.values())
+    pairs = workers.share((before, after))
+    tasks = (_task(_pair_scores, pairs, model, device) for model in models.values())
     scores = dict(zip(models, _reported(workers.map(tasks), SCORING, progress), strict=True))
     notes = [
         "Scrambled pixels have no neighbourhood, so every method ran per pixel, without context "
@@ -199,27 +193,25 @@ def held_out_blocks(sample: Sample) -> np.ndarray:
     return (np.arange(height)[:, None] // side + np.arange(width) // side) % 2 == 1
 
 
-@dataclass(frozen=True)
-class _Pairs:
-    before: np.ndarray
-    scrambled: np.ndarray
-    real: np.ndarray
-
-
-def _pair_scores(pairs: _Pairs, model: Model) -> tuple[np.ndarray, ...]:
-    valid = np.ones(pairs.before.shape[1:], bool)
-    return tuple(
-        model.scorer.statistic((pairs.before, after), valid, (0, 0)).ravel()
-        for after in (pairs.scrambled, pairs.real)
-    )
+def _pair_scores(
+    pairs: tuple[np.ndarray, ...], model: Model, device: str
+) -> tuple[np.ndarray, ...]:
+    """Scrambled, then real. In random order, each pixel meets the next and so never itself."""
+    before, after = pairs
+    valid = np.ones(before.shape[1:], bool)
+    with using(device):
+        return tuple(
+            model.scorer.statistic((before, later), valid, (0, 0)).ravel()
+            for later in (np.roll(after, 1, axis=-1), after)
+        )
 
 
 def _fit_all(
-    sample: Sample, options: ChangeOptions, workers: Workers, progress: Progress
+    sample: Sample, options: ChangeOptions, device: str, workers: Workers, progress: Progress
 ) -> tuple[dict[str, Model], dict[str, str]]:
-    shared = dask.delayed(workers.share(sample), traverse=False)
-    each = (dask.delayed(replace(options, method=m), traverse=False) for m in CHANGE_METHODS)
-    results = workers.map(dask.delayed(_fit)(shared, own) for own in each)
+    shared = workers.share(sample)
+    each = (replace(options, method=method) for method in CHANGE_METHODS)
+    results = workers.map(_task(_fit, shared, own, device) for own in each)
     fits = dict(zip(CHANGE_METHODS, _reported(results, FITTING, progress), strict=True))
     models = {method: fit for method, fit in fits.items() if isinstance(fit, Model)}
     if not models:
@@ -227,13 +219,19 @@ def _fit_all(
     return models, {method: fit for method, fit in fits.items() if isinstance(fit, str)}
 
 
-def _fit(sample: Sample, options: ChangeOptions) -> Model | str:
+def _fit(sample: Sample, options: ChangeOptions, device: str) -> Model | str:
     """The model, or why this method cannot run."""
     try:
-        scorer, statistic, surprise = fit_scorer(sample, options, silent)
+        with using(device):
+            scorer, statistic, surprise = fit_scorer(sample, options, silent)
     except AdrasterError as error:
         return str(error)
     return Model("change", {}, (), scorer, Scale.of(statistic[sample.reference]), surprise)
+
+
+def _task(function: Callable[..., Any], *values: Any) -> Any:
+    """A lazy call whose arguments dask does not take apart."""
+    return dask.delayed(function)(*(dask.delayed(value, traverse=False) for value in values))
 
 
 def _reported(results: Iterator[Any], stage: str, progress: Progress) -> Iterator[Any]:

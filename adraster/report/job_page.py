@@ -111,7 +111,7 @@ def _legend(level: float) -> dict[str, Any]:
 
 
 def _one_in(score: float) -> str:
-    return f"1 in {10**score:,.0f}" if score < 5.99 else f"1 in {10**score:.0e}".replace("e+0", "e")
+    return f"{10**score:,.0f}" if score < 5.99 else f"{10**score:.0e}".replace("e+0", "e")
 
 
 def _place(regions: Regions, n: int, box: Box) -> dict[str, Any]:
@@ -120,13 +120,15 @@ def _place(regions: Regions, n: int, box: Box) -> dict[str, Any]:
     row, col = _peak(regions, n)
     outer = box.grown(1)
     visible = shapely.clip_by_rect(outline, outer.left, outer.top, outer.right, outer.bottom)
+    if box.shape[0] == _LEAST_CHIP:  # a line on the very edge would hide a single pixel
+        visible = visible.buffer(0.25, join_style="mitre")
     rings = shapely.get_rings(shapely.get_parts(visible))
     corners = (shapely.get_coordinates(ring) - (box.left, box.top) for ring in rings)
     return place | {
         "row": row,
         "col": col,
         "side": box.shape[0],
-        "outline": "".join("M" + " ".join(f"{v:.0f}" for v in at.ravel()) for at in corners),
+        "outline": "".join("M" + " ".join(f"{v:g}" for v in at.ravel().round(2)) for at in corners),
         "whole": shapely.box(box.left, box.top, box.right, box.bottom).covers(outline.envelope),
         "size": _size(grid, place["area"], place["pixels"]),
         "coordinates": _coordinates(grid, place["peak_x"], place["peak_y"]),

@@ -9,7 +9,6 @@ import numpy as np
 from rasterio.windows import Window
 
 from adraster.pipeline.sampling import scene_batch
-from adraster.pipeline.scoring import chunks
 from adraster.pipeline.workers import Workers
 from adraster.raster.files import FileReader
 from adraster.raster.grid import Box
@@ -62,7 +61,7 @@ class View:
             usable = [part for part in parts if part is not None]
             return np.concatenate(usable) if len(usable) == len(parts) else None
         reduced = np.empty((self.image.count, *shape), np.float32)
-        boxes = list(chunks(self.scene, None))
+        boxes = [box for _, box in grid.box.cells(512, 512)]
         tasks = (self.scene.map(_imagery, b, -b.top % step, -b.left % step, step) for b in boxes)
         for box, part in zip(boxes, workers.map(tasks, scene_batch(self.scene)), strict=True):
             reduced[:, *Box(*(-(-edge // step) for edge in box)).slices] = part
