@@ -5,9 +5,12 @@ loss is a smooth hinge, whose optimum is the log-likelihood ratio of the classes
 hinge it ranks well at every false-alarm rate, and its values can be averaged over neighbours.
 """
 
+from typing import Any
+
 import numpy as np
 
 from adraster.detectors.machine import KernelMachine
+from adraster.kernels.backend import arrays, current_card, to_host
 from adraster.kernels.rbf import rbf_matrix
 
 # sigma^2 times the mean squared radius of the real pairs.
@@ -30,7 +33,7 @@ def fit_budget_svm(real: np.ndarray, scrambled: np.ndarray, budget: int) -> Kern
 
 
 def penalty_matrix(centres: np.ndarray, sigma: float) -> np.ndarray:
-    gram = rbf_matrix(centres.T, centres, sigma).astype(float)
+    gram = to_host(rbf_matrix(centres.T, centres, sigma)).astype(float)
     return _LAMBDA * gram + _RIDGE * np.eye(len(centres))
 
 
@@ -39,34 +42,39 @@ def solve_logistic(
 ) -> np.ndarray:
     """The centres' weights, by Newton's method; an eighth of the pairs makes the long steps."""
     penalty = penalty_matrix(centres, sigma)
-    starts = range(0, len(labels), _RUN)
-    runs = [rbf_matrix(points[:, start : start + _RUN], centres, sigma) for start in starts]
-    signs = [labels[start : start + _RUN] for start in starts]
-    few = -(-len(runs) // 8)
+    eighth = -(-len(labels) // (8 * _RUN)) * _RUN
+    # Short runs stay in a CPU's cache; a GPU wants few launches.
+    length = eighth if current_card() else _RUN
+    starts = range(0, len(labels), length)
+    runs = [rbf_matrix(points[:, start : start + length], centres, sigma) for start in starts]
+    signs = [arrays().asarray(labels[start : start + length]) for start in starts]
+    few = eighth // length
     weights = _newton(runs[:few], signs[:few], penalty, np.zeros(len(centres)))
     return _newton(runs, signs, penalty, weights).astype(np.float32)
 
 
 def _newton(
-    runs: list[np.ndarray], signs: list[np.ndarray], penalty: np.ndarray, weights: np.ndarray
+    runs: list[Any], signs: list[Any], penalty: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    count = sum(map(len, signs))
+    """`runs` and `signs` are on the device; the small system is solved on the host."""
+    xp, count = arrays(), sum(map(len, signs))
 
-    def evaluate(weights: np.ndarray) -> tuple[float, list[np.ndarray]]:
-        single = weights.astype(np.float32)
-        losses = [np.logaddexp(0, -y * (single @ run)) for run, y in zip(runs, signs, strict=True)]
-        mean = sum(loss.sum(dtype=float) for loss in losses) / count
+    def evaluate(weights: np.ndarray) -> tuple[float, list[Any]]:
+        single = xp.asarray(weights.astype(np.float32))
+        losses = [xp.logaddexp(0, -y * (single @ run)) for run, y in zip(runs, signs, strict=True)]
+        mean = float(sum(loss.sum(dtype=float) for loss in losses)) / count
         return mean + weights @ penalty @ weights, losses
 
     objective, losses = evaluate(weights)
     for _ in range(_NEWTON_STEPS):
-        gradient, hessian = 2 * penalty @ weights, 2 * penalty
+        gradient, hessian = xp.asarray(2 * penalty @ weights), xp.asarray(2 * penalty)
         for run, y, loss in zip(runs, signs, losses, strict=True):
-            wrong = -np.expm1(-loss)
-            weighted = run * np.sqrt(wrong * (1 - wrong) + np.float32(1e-12))
+            wrong = -xp.expm1(-loss)
+            weighted = run * xp.sqrt(wrong * (1 - wrong) + np.float32(1e-12))
             gradient -= run @ (y * wrong) / count
             hessian += weighted @ weighted.T / count
-        step = np.linalg.solve(hessian, gradient)
+        gradient = to_host(gradient)
+        step = np.linalg.solve(to_host(hessian), gradient)
         if step @ gradient < 1e-4 * objective:
             return weights - step
         for length in 0.5 ** np.arange(12):

@@ -15,6 +15,7 @@ from typing import Literal
 import numpy as np
 
 from adraster.detectors.machine import KernelMachine
+from adraster.kernels.backend import arrays, to_host
 from adraster.kernels.hinge import solve_hinge
 from adraster.kernels.holdout import detection_rates
 from adraster.kernels.least_squares import solve_least_squares
@@ -50,12 +51,12 @@ def fit_paper_svm(
     centres = np.ascontiguousarray(points.T)
     labels = np.repeat([-1.0, 1.0], per_class)
     real, scrambled = draw(holdout_pairs)
-    scrambled = scrambled[:, ::_REAL_PER_SCRAMBLED]
+    real, scrambled = map(arrays().asarray, (real, scrambled[:, ::_REAL_PER_SCRAMBLED]))
 
     candidates = []
     for done, sharpness in enumerate(SHARPNESSES, start=1):
         sigma = (sharpness / len(points)) ** 0.5
-        solutions = _solve(variant, rbf_matrix(points, centres, sigma), labels)
+        solutions = _solve(variant, to_host(rbf_matrix(points, centres, sigma)), labels)
         rates = detection_rates(real, scrambled, centres, solutions, sigma, false_alarm_rate)
         candidates.append((rates.max(), solutions[rates.argmax()].astype(np.float32), sigma))
         if progress:

@@ -6,7 +6,7 @@ ordinary alone but the two do not belong together. It learns whatever it is show
 changes must be kept out of that class, or it learns to hide them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,7 +17,10 @@ from adraster.detectors.canonical import MAX_CORRELATION, Canonical
 from adraster.detectors.machine import KernelMachine
 from adraster.detectors.paper_svm import fit_paper_svm
 from adraster.detectors.projection import Projection, select
-from adraster.kernels.pixels import sum_squares
+from adraster.kernels import backend
+from adraster.kernels.gpu.card import Card
+from adraster.kernels.gpu.svm import FusedSvm
+from adraster.kernels.rbf import compress
 
 # Hyperspectral input is cut to this many canonical pairs; more found nothing more.
 _PAIRS = 6
@@ -32,10 +35,20 @@ class SvmModel:
     machine: KernelMachine
 
     def score(self, *images: np.ndarray) -> np.ndarray:
+        if card := backend.current_card():
+            with card.turn():
+                return self.fused(card, images)(images)
+
         def decide(points: np.ndarray) -> np.ndarray:
-            return self.machine.decision(_compress(points) if self.compressed else points)
+            return self.machine.decision(compress(points) if self.compressed else points)
 
         return self.projection.map(decide, images)
+
+    def fused(self, card: Card, images: Sequence[np.ndarray]) -> FusedSvm:
+        """All of `score` as one kernel, for images like these."""
+        projection = self.projection.mean, self.projection.scale, self.projection.matrix
+        machine = self.machine.centres, self.machine.weights, self.machine.sigma
+        return FusedSvm(card, images, projection, self.compressed, machine)
 
 
 @dataclass(frozen=True)
@@ -80,19 +93,20 @@ class SvmDetector:
 
         def features(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
             points = projection(select(before, earlier), select(after, later))
-            return _compress(points) if compressed else points
+            return compress(points) if compressed else points
 
         def draw(count: int) -> tuple[np.ndarray, np.ndarray]:
             nonlocal waiting
             real, waiting = np.resize(waiting, count), np.roll(waiting, -count)
             return features(real, real), features(*rng.choice(valid, (2, count)))
 
-        if self.variant == "budget":
-            machine = fit_budget_svm(*draw(self.pairs), self.centres)
-        else:
-            machine = fit_paper_svm(
-                self.variant, draw, false_alarm_rate=self.false_alarm_rate, progress=progress
-            )
+        with backend.turn():
+            if self.variant == "budget":
+                machine = fit_budget_svm(*draw(self.pairs), self.centres)
+            else:
+                machine = fit_paper_svm(
+                    self.variant, draw, false_alarm_rate=self.false_alarm_rate, progress=progress
+                )
         return SvmModel(projection, compressed, machine)
 
 
@@ -105,9 +119,3 @@ def _features(pair: Canonical) -> Projection:
     by_loading = np.linalg.svd(unpaired @ pair.moments.covariance, full_matrices=False)[0].T
     unpaired = (by_loading @ unpaired)[: min(_PAIRS, 2 * (_PAIRS - len(pairs)))]
     return pair.moments.projection(pair.differences[pairs], pair.sums[pairs], unpaired)
-
-
-def _compress(points: np.ndarray) -> np.ndarray:
-    """Turn a far point's radius into its square root, so that one kernel width suits all."""
-    mean = np.full((1, len(points)), 1 / len(points), np.float32)
-    return points / np.sqrt(np.sqrt(1 + sum_squares(points, mean)))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adraster.kernels.backend import current_card
 from adraster.kernels.compiler import kernel
 from adraster.kernels.lanes import (
     LANES,
@@ -23,15 +24,16 @@ from adraster.kernels.lanes import (
     repeat,
     store,
 )
+from adraster.kernels.pixels import sum_squares
 
 # 2^x on [-1/2, 1/2] within 1e-7 relative, and exact at 0; lowest power first.
 _POLYNOMIAL = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272)
-_LOWEST_EXPONENT = -50
+LOWEST_EXPONENT = -50
 # Adding this to a small float32 rounds it to an integer, which lands in the lowest bits.
 _ROUNDER = 1.5 * 2**23
 # Expanding |p - c|^2 into a dot product halves the work but loses about 1e-7 |c|^2 of the value.
 # Centres whose scaled |c|^2 is larger than this take differences instead.
-_DOT_PRODUCT_LIMIT = 64.0
+DOT_PRODUCT_LIMIT = 64.0
 # Centres handled together, so that a load of points serves several and latencies overlap.
 _GROUP = 4
 # A centre's row of the table: floor, rounder, the polynomial times its weight, its coordinates.
@@ -47,7 +49,7 @@ def rbf_sum(
     padded, scaled, scale = _prepare(points, centres, sigma)
     weights = np.asarray(weights)
     norms = np.square(scaled, dtype=np.float64).sum(axis=1)
-    near = norms <= _DOT_PRODUCT_LIMIT
+    near = norms <= DOT_PRODUCT_LIMIT
     near_table = _table(2 * scaled[near], weights[near], -norms[near])
     far_table = _table(scaled[~near], weights[~near], 0.0)
     sums = np.empty(padded.shape[1], np.float32)
@@ -55,8 +57,12 @@ def rbf_sum(
     return sums[: points.shape[1]]
 
 
-def rbf_matrix(points: np.ndarray, centres: np.ndarray, sigma: float) -> np.ndarray:
-    """The kernel values (m, n) between centres (m, d) and points (d, n)."""
+def rbf_matrix(points: Any, centres: np.ndarray, sigma: float) -> Any:
+    """The kernel values (m, n) between centres (m, d) and points (d, n), on the current device."""
+    if card := current_card():
+        from adraster.kernels.gpu.svm import kernel_matrix
+
+        return kernel_matrix(card, points, centres, sigma)
     padded, scaled, scale = _prepare(points, centres, sigma)
     table = _table(scaled, np.ones(len(scaled)), 0.0)
     matrix = np.empty((len(table), padded.shape[1]), np.float32)
@@ -64,20 +70,34 @@ def rbf_matrix(points: np.ndarray, centres: np.ndarray, sigma: float) -> np.ndar
     return np.ascontiguousarray(matrix[: len(scaled), : points.shape[1]])
 
 
+def compress(points: np.ndarray) -> np.ndarray:
+    """Turn a far point's radius into its square root, so that one kernel width suits all."""
+    mean = np.full((1, len(points)), 1 / len(points), np.float32)
+    return points / np.sqrt(np.sqrt(1 + sum_squares(points, mean)))
+
+
+def scaled_centres(
+    centres: np.ndarray, sigma: float, features: int
+) -> tuple[np.ndarray, np.float32]:
+    """The centres in the coordinates where the kernel is 2^t, and the scale that leads there."""
+    if centres.ndim != 2 or not 0 < features == centres.shape[1]:
+        raise ValueError(
+            f"Points ({features}, n) and centres {centres.shape} are not (d, n), (m, d)"
+        )
+    scale = np.float32(sigma * np.sqrt(np.log2(np.e)))
+    return centres.astype(np.float32) * scale, scale
+
+
 def _prepare(
     points: np.ndarray, centres: np.ndarray, sigma: float
 ) -> tuple[np.ndarray, np.ndarray, np.float32]:
     """At least LANES contiguous points, the scaled centres, and the scale."""
-    if points.ndim != 2 or centres.ndim != 2 or not 0 < len(points) == centres.shape[1]:
-        raise ValueError(
-            f"Points {points.shape} and centres {centres.shape} are not (d, n), (m, d)"
-        )
-    if points.shape[1] < LANES:
-        points = np.pad(points, ((0, 0), (0, LANES - points.shape[1])))
+    features, count = points.shape
+    if count < LANES:
+        points = np.pad(points, ((0, 0), (0, LANES - count)))
     points = np.ascontiguousarray(points, np.float32).view()
     points.flags.writeable = False  # Otherwise numba compiles once for each kind of array.
-    scale = np.float32(sigma * np.sqrt(np.log2(np.e)))
-    return points, centres.astype(np.float32) * scale, scale
+    return points, *scaled_centres(centres, sigma, features)
 
 
 def _table(coordinates: np.ndarray, weights: np.ndarray, offsets: np.ndarray | float) -> np.ndarray:
@@ -88,10 +108,10 @@ def _table(coordinates: np.ndarray, weights: np.ndarray, offsets: np.ndarray | f
     count, features = coordinates.shape
     whole = np.rint(offsets)
     # The exponent bits are counted from the floor, so that they are all zero there.
-    weights = weights * np.exp2(offsets - whole + 127 + _LOWEST_EXPONENT)
+    weights = weights * np.exp2(offsets - whole + 127 + LOWEST_EXPONENT)
     table = np.zeros((count + -count % _GROUP, _COORDINATES + features), np.float32)
-    table[:count, 0] = _LOWEST_EXPONENT - whole
-    table[:count, 1] = _ROUNDER - _LOWEST_EXPONENT + whole
+    table[:count, 0] = LOWEST_EXPONENT - whole
+    table[:count, 1] = _ROUNDER - LOWEST_EXPONENT + whole
     table[:count, 2:_COORDINATES] = np.outer(weights, _POLYNOMIAL)
     table[:count, _COORDINATES:] = coordinates
     table[count:] = table[count - 1 : count]

@@ -1,0 +1,1 @@
+"""The hot loops in CUDA, run through CuPy. These modules import without CuPy."""
