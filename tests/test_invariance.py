@@ -60,6 +60,12 @@ def test_gain_and_offset(gain, offset, date):
     np.testing.assert_allclose(adraster.change(*map(labelled, images)), clean(), atol=0.02)
 
 
+def test_sentinel_2s_offset_changes_no_bit():
+    before, after = read(BEFORE)[..., :300], read(AFTER)[..., :300]
+    plain, raised = (adraster.change(labelled(before), labelled(after + n)) for n in (0, 1000))
+    np.testing.assert_array_equal(raised, plain)
+
+
 @pytest.mark.parametrize("options", [(), (("shift", 1),)])
 def test_values_under_nodata(options):
     images = (labelled(np.nan_to_num(image, nan=-3e38)) for image in holed_pair())

@@ -124,6 +124,8 @@ def _value(name: str, cell: str, folder: Path) -> Any:
         return words.get(cell.lower(), cell)
     if kind == "number":  # only after a lone zero can a comma not be a thousands mark
         return re.sub(r"^0,", "0.", cell)
+    if kind == "integer":
+        return re.sub(r"[.,]0{1,2}$", "", cell)
     return cell.lower() if kind == "choice" else cell
 
 

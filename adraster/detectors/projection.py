@@ -51,8 +51,11 @@ def centred_runs(
         for pixels in flat:
             rows = slice(row, row + len(pixels))
             # Wide types are centred before they are rounded, or a large offset would eat digits.
-            offset = mean[rows, None].astype(np.result_type(pixels.dtype, dtype))
+            # Whole numbers go first, so that adding a constant to a date changes no bit.
+            offset = np.round(mean[rows, None]) if pixels.dtype.kind in "iu" else mean[rows, None]
+            offset = offset.astype(np.result_type(pixels.dtype, dtype))
             np.subtract(pixels[:, start : start + length], offset, out=run[rows], casting="unsafe")
+            run[rows] -= (mean[rows, None] - offset).astype(dtype)
             row += len(pixels)
         yield run
 
