@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import (
-    Qgis,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
@@ -79,7 +78,7 @@ class Job(_Algorithm):
     ) -> bool:
         """Reads the layers, on the thread that owns them."""
         self._scratch = tempfile.TemporaryDirectory(prefix="adraster-")
-        self._refusal = engine.problem()
+        self._python, self._refusal = engine.python(), engine.problem()
         try:
             if not self._refusal:
                 self._read(values, context)
@@ -96,20 +95,11 @@ class Job(_Algorithm):
             images.append(self.parameterAsRasterLayer(values, name, context))
             if images[-1] is None:
                 raise QgsProcessingException(self.invalidRasterError(values, name))
-        self._outputs = {"OUTPUT": self.parameterAsOutputLayer(values, "OUTPUT", context)}
-        words = [f"--output={self._outputs['OUTPUT']}", "--overwrite", "--progress-lines"]
+        self._images, self._words = list(map(sources.add, images)), []
         for option in manifest.options(self._command):
-            name = option.name.upper()
             if option.kind != "output":
-                parameter, crs = self.parameterDefinition(name), images[0].crs()
-                words += forms.texts_for(option, parameter, values, context, sources, crs)
-            elif path := self.parameterAsOutputLayer(values, name, context):
-                self._outputs[name] = path
-                words.append(f"{option.flag}={path}")
-        self._arguments = [self._command, *words, "--", *map(sources.add, images)]
-        self._python = engine.python()
-        for path in self._outputs.values():
-            sources.protect_from(path)
+                parameter, crs = self.parameterDefinition(option.name.upper()), images[0].crs()
+                self._words += forms.texts_for(option, parameter, values, context, sources, crs)
         if selected_only and not sources.used_selection:
             raise QgsProcessingException(
                 "No polygon is selected in the layers given; select some, or untick "
@@ -123,18 +113,36 @@ class Job(_Algorithm):
         with self._scratch as scratch:
             if self._refusal:
                 raise QgsProcessingException(self._refusal)
-            views, outputs = self._sources.views, list(self._outputs.values())
+            outputs = self._outputs(values, context)
+            words = [f"{self._flag(name)}={path}" for name, path in outputs.items()]
+            words += [*self._words, "--overwrite", "--progress-lines", "--", *self._images]
+            views, paths = self._sources.views, list(outputs.values())
             try:
                 self._sources.export(feedback)
-                engine.run(self._python, self._arguments, Path(scratch), feedback, views, outputs)
+                engine.run(
+                    self._python, [self._command, *words], Path(scratch), feedback, views, paths
+                )
             except Cancelled:
-                raise QgsProcessingException("Cancelled; nothing was written.") from None
+                raise QgsProcessingException("Cancelled.") from None
             except QgsProcessingException as error:
                 self._explain_flags(str(error), feedback)
                 raise
         feedback.setProgress(100)
-        style_on_load(self._outputs, context)
-        return self._outputs
+        style_on_load(outputs, context)
+        return outputs
+
+    def _outputs(self, values: dict, context: QgsProcessingContext) -> dict[str, str]:
+        """Not in `prepareAlgorithm`: a background task forgets the layers to load named there."""
+        outputs = {}
+        for parameter in self.destinationParameterDefinitions():
+            if path := self.parameterAsOutputLayer(values, parameter.name(), context):
+                self._sources.protect_from(path)
+                outputs[parameter.name()] = path
+        return outputs
+
+    def _flag(self, output: str) -> str:
+        flags = {option.name.upper(): option.flag for option in manifest.options(self._command)}
+        return flags.get(output, "--output")
 
     def _explain_flags(self, sentence: str, feedback: QgsProcessingFeedback) -> None:
         named = re.findall(r"--[a-z-]+", sentence)
@@ -153,9 +161,6 @@ class SetUp(_Algorithm):
         )
         self.addOutput(QgsProcessingOutputFile("PYTHON", "The engine's Python"))
 
-    def flags(self) -> Qgis.ProcessingAlgorithmFlags:
-        return super().flags() & ~Qgis.ProcessingAlgorithmFlag.SupportsBatch
-
     def processAlgorithm(
         self, values: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict:
@@ -171,6 +176,8 @@ class SetUp(_Algorithm):
                 "space, and set up again."
             ) from None
         feedback.setProgress(100)
+        if gpu == "none":
+            feedback.pushInfo("A GPU is optional. To use one, set up again and choose GPU support.")
         feedback.pushInfo("The engine is ready. The tools are under Raster > adraster.")
         if named := engine.named_python():
             feedback.pushWarning(f"Jobs will use {named} instead, for as long as that is set.")

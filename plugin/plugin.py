@@ -61,7 +61,7 @@ class Plugin:
     def _ask_for_set_up(self) -> None:
         if engine.named_python():
             return self._notify(engine.problem(), Qgis.MessageLevel.Warning)
-        text = "The engine must be downloaded before this version's first use (a few minutes)."
+        text = "One step is left: the engine that does the computing must be downloaded."
         self._notify(text, Qgis.MessageLevel.Info, wording.TITLES["setup"], self._set_up)
 
     def _set_up(self) -> None:

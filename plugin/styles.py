@@ -18,6 +18,7 @@ from qgis.core import (
     QgsProcessingLayerPostProcessorInterface,
     QgsRasterLayer,
     QgsRasterShader,
+    QgsSimpleLineSymbolLayer,
     QgsSingleBandPseudoColorRenderer,
     QgsSingleSymbolRenderer,
     QgsTextFormat,
@@ -29,7 +30,7 @@ from qgis.PyQt.QtGui import QColor
 
 _COLOURS = ("#ffe600", "#ff9500", "#f01e1e", "#c000d8")
 _CLEAR = "#00ffffff"
-_LABELLED_RANKS = 20
+_LABELLED_RANKS = 10
 
 
 def _tags(layer: QgsRasterLayer) -> dict[str, str]:
@@ -70,8 +71,7 @@ def style_scores(layer: QgsRasterLayer) -> None:
 
 def _style_statistic(layer: QgsRasterLayer) -> None:
     """A raw statistic has no fixed scale, so stretch it from its mean to its maximum."""
-    wanted = Qgis.RasterBandStatistic.Mean | Qgis.RasterBandStatistic.Max
-    found = layer.dataProvider().bandStatistics(1, wanted, layer.extent(), 250_000)
+    found = layer.dataProvider().bandStatistics(1, sampleSize=250_000)
     step = (found.maximumValue - found.mean) / len(_COLOURS)
     values = [(found.mean + n * step, colour) for n, colour in enumerate((_CLEAR, *_COLOURS))]
     steps = [(value, colour, f"{value:.3g}") for value, colour in values]
@@ -84,8 +84,9 @@ def style_flags(layer: QgsRasterLayer) -> None:
 
 
 def style_regions(layer: QgsVectorLayer) -> None:
-    outline = {"style": "no", "outline_color": "#00e5ff", "outline_width": "0.3"}
-    layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(outline)))
+    outline = QgsSimpleLineSymbolLayer(QColor("#00e5ff"), 0.35)
+    outline.setOffset(-0.8)  # outside, so that a small region's colour still shows
+    layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol([outline])))
     layer.setDisplayExpression('"rank"')
     table = layer.attributeTableConfig()
     table.setSortExpression('"rank"')
@@ -96,7 +97,7 @@ def style_regions(layer: QgsVectorLayer) -> None:
     text.buffer().setEnabled(True)
     labels.setFormat(text)
     labels.fieldName, labels.isExpression = f'if("rank" <= {_LABELLED_RANKS}, "rank", NULL)', True
-    labels.placement, labels.dist = Qgis.LabelPlacement.OutsidePolygons, 1.5
+    labels.placement, labels.dist = Qgis.LabelPlacement.OutsidePolygons, 2
     layer.setLabeling(QgsVectorLayerSimpleLabeling(labels))
     layer.setLabelsEnabled(True)
 

@@ -13,9 +13,16 @@ import processing
 import pyplugin_installer
 from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
 from qgis.core import QgsApplication, QgsProject
-from qgis.gui import QgsCollapsibleGroupBox, QgsProcessingAlgorithmDialogBase
+from qgis.gui import QgsProcessingAlgorithmDialogBase
 from qgis.PyQt.QtCore import Qt, QTimer
-from qgis.PyQt.QtWidgets import QApplication, QDockWidget, QPushButton, QToolBar
+from qgis.PyQt.QtWidgets import (
+    QApplication,
+    QDockWidget,
+    QGroupBox,
+    QPushButton,
+    QScrollArea,
+    QToolBar,
+)
 from qgis.utils import iface, unloadPlugin
 
 seen = {}
@@ -27,7 +34,7 @@ def screenshot(name):
 
 
 def click_notice(text):
-    (button,) = iface.messageBar().currentItem().findChildren(QPushButton)
+    (button,) = (b for item in iface.messageBar().items() for b in item.findChildren(QPushButton))
     assert button.text() == text, button.text()
     button.click()
     windows = QApplication.topLevelWidgets()
@@ -38,14 +45,23 @@ def click_notice(text):
 
 def finish(dialog):
     yield 500
-    while not dialog.runButton().isEnabled() and dialog.cancelButton().isEnabled():
+    while dialog.cancelButton().isEnabled():
         yield 200
     yield 500
-    assert dialog.results(), "the algorithm failed; see error.png"
 
 
 def layers():
     return QgsProject.instance().layerTreeRoot().layerOrder()
+
+
+def show_in_true_colour(layer):
+    renderer = layer.renderer()
+    renderer.setRedBand(3)
+    renderer.setBlueBand(1)
+    for colour in ("red", "green", "blue"):
+        stretch = getattr(renderer, f"{colour}ContrastEnhancement")()
+        stretch.setMinimumValue(0)
+        stretch.setMaximumValue(2400)
 
 
 def tour():
@@ -57,13 +73,7 @@ def tour():
     for dock in window.findChildren(QDockWidget):
         dock.setVisible(dock.objectName() == "Layers")
     for name in ("before", "after"):
-        renderer = iface.addRasterLayer(str(Path(f"{name}.tif").absolute()), name).renderer()
-        red, blue = renderer.blueContrastEnhancement(), renderer.redContrastEnhancement()
-        red, blue = type(red)(red), type(blue)(blue)
-        renderer.setRedBand(3)
-        renderer.setBlueBand(1)
-        renderer.setRedContrastEnhancement(red)
-        renderer.setBlueContrastEnhancement(blue)
+        show_in_true_colour(iface.addRasterLayer(str(Path(f"{name}.tif").absolute()), name))
     iface.layerTreeView().collapseAllNodes()
     pyplugin_installer.instance().installFromZipFile(str(Path("adraster_qgis.zip").absolute()))
     yield from screenshot("1-installed")
@@ -82,7 +92,7 @@ def tour():
     yield from finish(dialog)
     yield from screenshot("5-log")
     seen["layers"] = {layer.name(): layer.source() for layer in layers()}
-    seen["legend"] = [label for label, _ in layers()[1].legendSymbologyItems()]
+    seen["legend"] = [label for label, _ in layers()[1].renderer().legendSymbologyItems()]
 
     dialog.showParameters()
     dialog.setGeometry(window.width() - 640, 90, 630, window.height() - 130)
@@ -93,18 +103,33 @@ def tour():
     canvas.setExtent(view)
     canvas.refresh()
     yield from screenshot("6-result")
-    for box in dialog.findChildren(QgsCollapsibleGroupBox):
-        box.setCollapsed(False)
+    dialog.findChild(QGroupBox, "grpAdvanced").setProperty("collapsed", False)
+    dialog.setGeometry(window.geometry())
     yield from screenshot("7-advanced")
+    for area in dialog.findChildren(QScrollArea):
+        area.verticalScrollBar().setValue(640)
+    yield from screenshot("7-advanced-scrolled")
     dialog.close()
 
     algorithm = QgsApplication.processingRegistry().createAlgorithmById("adraster:change")
     batch = BatchAlgorithmDialog(algorithm, window)
     batch.show()
-    pair = {"BEFORE": before.source(), "AFTER": after.source(), "METHOD": "chronochrome"}
-    batch.mainWidget().checkLoadLayersOnCompletion.setChecked(True)
-    batch.execute([pair | {"OUTPUT": str(Path(f"batch{n}.tif").absolute())} for n in (1, 2)])
+    table = batch.mainWidget()
+    pair = {"BEFORE": before.id(), "AFTER": after.id(), "METHOD": "chronochrome"}
+    table.addRow()
+    for row in range(2):
+        values = pair | {"OUTPUT": str(Path(f"batch{row}.tif").absolute())}
+        for name, value in values.items():
+            column = table.parameter_to_column[name]
+            if name == "OUTPUT":
+                table.tblParameters.cellWidget(row + 1, column).setValue(value)
+            else:
+                table.wrappers[row][column].setParameterValue(value, batch.processingContext())
+    table.checkLoadLayersOnCompletion.setChecked(True)
     yield from screenshot("8-batch")
+    batch.runButton().click()
+    yield from finish(batch)
+    seen["batch"] = {Path(each.source()).stem: each.renderer().type() for each in layers()}
     batch.close()
 
     for name in ("tiles", "compare"):

@@ -65,6 +65,7 @@ def fresh_profile(folder, archive=None):
         "XDG_RUNTIME_DIR": str(folder / "run"),
         "QT_QPA_PLATFORM": "offscreen",
         "PROJ_NETWORK": "OFF",
+        "GDAL_PAM_ENABLED": "NO",  # or QGIS leaves statistics beside the sample images
         "UV_PYTHON_DOWNLOADS": "never",
     }
 
@@ -115,7 +116,8 @@ def load(name, values):
 
 def command_line(*words):
     """Run the engine as from a terminal that knows nothing of QGIS."""
-    terminal = {name: os.environ[name] for name in ("HOME", "PATH")}
+    own = ("PYTHONPATH", "PROJ_", "GDAL_", "CPL_", "QT_", "QGIS_")
+    terminal = {name: value for name, value in os.environ.items() if not name.startswith(own)}
     subprocess.run([ENGINE, "-m", "adraster", *map(str, words)], env=terminal, check=True)
 
 

@@ -39,4 +39,5 @@ def test_first_session(archive, tmp_path):
     # The two engines may have different releases of numpy.
     scores = rig.pixels(seen["layers"]["Change scores"])
     rig.np.testing.assert_allclose(scores, rig.pixels(expected), atol=0.01)
-    rig.assert_same(tmp_path / "batch1.tif", tmp_path / "batch2.tif")
+    assert seen["batch"]["batch0"] == seen["batch"]["batch1"] == "singlebandpseudocolor"
+    rig.assert_same(tmp_path / "batch0.tif", tmp_path / "batch1.tif")

@@ -199,10 +199,12 @@ def test_results_load_styled(project):
     )
     flagged = rig.pixels(flags.source()) == 1
     assert flagged.any() and (drawn(scores) == flagged).all() and (drawn(flags) == flagged).all()
-    assert [label for label, _ in scores.legendSymbologyItems()][:3] == [
+    assert [label for label, _ in scores.renderer().legendSymbologyItems()][:3] == [
         "Ordinary", "Top 1 in 1,000 of this scene", "Top 1 in 10,000 of this scene",
     ]  # fmt: skip
-    assert regions.renderer().symbol().symbolLayer(0).properties()["style"] == "no"
+    assert [each.layerType() for each in regions.renderer().symbol().symbolLayers()] == [
+        "SimpleLine"
+    ]
     assert regions.attributeTableConfig().sortExpression() == '"rank"'
     assert project.layerTreeRoot().layerOrder() == [regions, scores, flags]
 
@@ -210,13 +212,16 @@ def test_results_load_styled(project):
 def test_the_legend_follows_the_rate_and_the_population():
     values = {"NORMAL": rig.scratch_layer(rig.EAST), "FALSE_ALARM_RATE": 0.02}
     (layer,) = rig.load("adraster:change", QUICK | values | {"OUTPUT": "TEMPORARY_OUTPUT"}).values()
-    assert layer.legendSymbologyItems()[1][0] == "Top 1 in 50 of the ground given as ordinary"
+    assert (
+        layer.renderer().legendSymbologyItems()[1][0]
+        == "Top 1 in 50 of the ground given as ordinary"
+    )
 
 
 def test_a_raw_statistic_claims_no_rarity():
     values = {"RAW": True, "OUTPUT": "TEMPORARY_OUTPUT"}
     (layer,) = rig.load("adraster:change", QUICK | values).values()
-    assert not any("1 in" in label for label, _ in layer.legendSymbologyItems())
+    assert not any("1 in" in label for label, _ in layer.renderer().legendSymbologyItems())
     assert drawn(layer).any() and not drawn(layer).all()
 
 
@@ -239,9 +244,9 @@ def test_in_a_saved_model(quick_result, tmp_path):
     model.toFile(str(tmp_path / "chain.model3"))
     saved = QgsProcessingModelAlgorithm()
     saved.fromFile(str(tmp_path / "chain.model3"))
-    (layer,) = rig.load(saved, {"scores": "TEMPORARY_OUTPUT"}).values()
+    (layer,) = rig.load(saved, {"change:scores": "TEMPORARY_OUTPUT"}).values()
     rig.assert_same(layer.source(), quick_result)
-    assert layer.legendSymbologyItems()[0][0] == "Ordinary"
+    assert layer.renderer().legendSymbologyItems()[0][0] == "Ordinary"
 
 
 def test_qgis_process(archive, quick_result, tmp_path):
