@@ -44,6 +44,9 @@ class Loops:
             out += 0.5
         return out
 
+    def squared_lengths(self, points: Any) -> Any:
+        return self.layer(self.xp.ones((1, len(points)), np.float32), points * points, 0, False)[0]
+
 
 CPU = Loops()
 
@@ -87,10 +90,7 @@ class Rbm:
 
     def error(self, points: Any, cycles: int, rng: Any = None, loops: Loops = CPU) -> Any:
         """The squared distance of each point from its reconstruction."""
-        miss = self.reconstruct(points, cycles, rng, loops)
-        miss -= points
-        miss *= miss
-        return loops.layer(loops.xp.ones((1, len(miss)), np.float32), miss, 0, False)[0]
+        return loops.squared_lengths(points - self.reconstruct(points, cycles, rng, loops))
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ _BORDER_SHARE = 0.1
 _MOST_MAGNIFICATION = 10
 # Adjacent tiles differ by this many of the visible units' deviations, which keeps modes apart.
 _GAIN = 1.5
-# Along the line to the dissimilar tiles: where ordinary ground may end, and the largest stretch.
-_LEAST_BOUNDARY, _MOST_STRETCH = 1.5, 3
+# Tiles this many deviations towards the dissimilar ones still count as ordinary.
+_LEAST_BOUNDARY = 1.5
 _UPDATES = 700
 
 
@@ -51,22 +51,17 @@ class OrdinaryTiles:
         """
         scarcity = len(features) / min(independent, features.shape[1])
         kept = cls(features, _whitening(features, scarcity), scarcity)
-        for _ in range(_ROUNDS if trim or unlike is not None else 0):
+        # A common kind of ground comes away from the rest only little by little.
+        for _ in range(2 * _ROUNDS if unlike is not None else _ROUNDS if trim else 0):
             points = _apply(kept.white, features)
             keep = np.ones(features.shape[1], bool)
             if unlike is not None:
-                direction, distance = kept.line_to(unlike)
+                direction, distance = _line_to(_apply(kept.white, unlike))
                 keep = direction @ points <= max(distance / 2, _LEAST_BOUNDARY)
             distances = np.square(points).sum(axis=0)
             keep &= distances <= np.quantile(distances[keep], 1 - trim)
             kept = cls(features[:, keep], _whitening(features[:, keep], scarcity), scarcity)
         return kept
-
-    def line_to(self, others: np.ndarray) -> tuple[np.ndarray, float]:
-        """The direction and distance of the middle of other tiles, in white coordinates."""
-        middle = _apply(self.white, np.median(others, axis=1, keepdims=True))[:, 0].astype(float)
-        distance = max(float(np.linalg.norm(middle)), 1e-9)
-        return middle / distance, distance
 
     def mahalanobis(self) -> QuadraticModel:
         return QuadraticModel(self.white, np.ones(len(self.features), np.float32))
@@ -76,14 +71,22 @@ class OrdinaryTiles:
         if not steps.size:
             return np.eye(len(steps))
         kept = steps = (self.white.matrix * self.white.scale) @ steps / math.sqrt(2)
-        chance = max(self.scarcity, len(steps) / steps.shape[1])
+        # Chance alone shrinks the least variance of a sample to this (Marchenko and Pastur).
+        chance = max(1 - math.sqrt(max(self.scarcity, len(steps) / steps.shape[1])), 1e-3) ** 2
         for _ in range(_ROUNDS):
             variances, axes = np.linalg.eigh(kept @ kept.T / kept.shape[1])
-            variances = np.clip(variances + chance, _MOST_MAGNIFICATION**-2, 1)
+            variances = np.clip(variances / chance + self.scarcity**2, _MOST_MAGNIFICATION**-2, 1)
             matrix = axes / np.sqrt(variances) @ axes.T
             lengths = np.square(matrix @ steps).sum(axis=0)
             kept = steps[:, lengths <= np.quantile(lengths, 1 - _BORDER_SHARE)]
         return matrix
+
+
+def _line_to(points: np.ndarray) -> tuple[np.ndarray, float]:
+    """The direction and distance of the middle of these points."""
+    middle = np.median(points, axis=1)
+    distance = max(float(np.linalg.norm(middle)), 1e-9)
+    return middle / distance, distance
 
 
 def _whitening(features: np.ndarray, scarcity: float) -> Projection:
@@ -107,10 +110,29 @@ class TileRbm:
     visible: Projection
     rbm: Rbm
     cycles: int
+    # A row along which given dissimilar tiles miss their reconstructions. Such a miss counts more.
+    emphasis: np.ndarray | None = None
+
+    def miss(self, features: Any, loops: Loops = CPU) -> Any:
+        points = _apply(self.visible, features, self.rbm.binary, loops)
+        points -= self.rbm.reconstruct(points, self.cycles, loops=loops)
+        return points
 
     def score(self, features: Any, loops: Loops = CPU) -> Any:
-        points = _apply(self.visible, features, self.rbm.binary, loops)
-        return self.rbm.error(points, self.cycles, loops=loops)
+        miss = self.miss(features, loops)
+        error = loops.squared_lengths(miss)
+        if self.emphasis is not None:
+            along = loops.layer(loops.xp.asarray(self.emphasis), miss, 0, False)[0]
+            error += loops.xp.maximum(along, 0) ** 2
+        return error
+
+    def emphasising(self, dissimilar: np.ndarray) -> "TileRbm":
+        """Unlearning only keeps the machine from drawing a tile; this makes the miss stand out.
+
+        The weight lets that one direction vary about as much as all the others together.
+        """
+        direction, _ = _line_to(self.miss(dissimilar))
+        return replace(self, emphasis=direction[None] * len(direction) ** 0.25)
 
 
 @dataclass(frozen=True)
@@ -132,13 +154,6 @@ class TileRbmDetector:
         """`steps` are differences between adjacent tiles, and `groups` as in TileFeatures."""
         # Binary units see the logistic of a coordinate, which has no room for magnified ones.
         matrix = np.eye(len(steps)) if self.binary else ordinary.magnifier(steps)
-        if dissimilar is not None:
-            # Unlearning only keeps the machine from drawing a tile. This makes the miss count.
-            direction, distance = ordinary.line_to(dissimilar)
-            stretch = np.clip(distance, 1, _MOST_STRETCH) - 1
-            matrix = matrix @ (np.eye(len(matrix)) + stretch * np.outer(direction, direction))
-        elif self.training == "dissimilar":
-            dissimilar = spliced(ordinary.features, groups, self.seed)
         visible = replace(ordinary.white, matrix=_GAIN * matrix @ ordinary.white.matrix)
         batch, count = 64, ordinary.features.shape[1]
         trainer = RbmTrainer(
@@ -153,8 +168,13 @@ class TileRbmDetector:
             seed=self.seed,
         )
         positive = _apply(visible, ordinary.features, self.binary)
-        negative = None if dissimilar is None else _apply(visible, dissimilar, self.binary)
-        return TileRbm(visible, trainer.fit(positive, negative, progress, loops), self.cycles)
+        negative = dissimilar
+        if dissimilar is None and self.training == "dissimilar":
+            negative = spliced(ordinary.features, groups, self.seed)
+        if negative is not None:
+            negative = _apply(visible, negative, self.binary)
+        model = TileRbm(visible, trainer.fit(positive, negative, progress, loops), self.cycles)
+        return model if dissimilar is None else model.emphasising(dissimilar)
 
 
 def spliced(features: np.ndarray, groups: Sequence[int], seed: int) -> np.ndarray:

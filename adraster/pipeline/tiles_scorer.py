@@ -77,7 +77,7 @@ class TileScorer:
         # Whole tiles decide wherever there are any.
         weights = np.square(np.square(coverage))
         inflation = np.interp(coverage, self.coverages, self.inflations).astype(np.float32)
-        taps = np.hanning(size + 2)[1:-1].astype(np.float32)
+        taps = np.sin(np.pi * np.arange(1, size + 1) / (size + 1)).astype(np.float32)
         total, reciprocals = (
             spread(values.reshape(len(tops), -1), taps, stride, tops[0], lefts[0], *valid.shape)
             for values in (weights / inflation, weights / np.fmin(scores + _LEAST, _MOST))
