@@ -82,6 +82,6 @@ def to_host(array: Any) -> np.ndarray:
 
 
 def turn() -> AbstractContextManager[None]:
-    """Array code runs within a turn on the GPU, which bounds its memory. Turns do not nest."""
+    """Array code runs within a turn on the GPU, which bounds its memory."""
     card = _CARD.get()
     return card.turn() if card else nullcontext()

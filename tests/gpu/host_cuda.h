@@ -5,13 +5,13 @@
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 struct Index { unsigned x, y; };
 static thread_local Index blockIdx, threadIdx, gridDim;
 
 #define exp2f __builtin_exp2f
-#define __expf __builtin_expf
+#define expf __builtin_expf
 #define logf __builtin_logf
 #define sqrtf __builtin_sqrtf
 inline float cospif(float x) { return __builtin_cos(3.141592653589793 * x); }

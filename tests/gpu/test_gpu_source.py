@@ -63,7 +63,7 @@ def test_the_stand_in_offers_nothing_that_cupy_lacks():
         for name, part in vars(ours).items():
             if not name.startswith("_") and not hasattr(theirs, name):
                 yield name
-            elif name in ("cuda", "runtime", "memory", "ndarray"):
+            elif name in ("cuda", "runtime", "memory", "ndarray", "Stream"):
                 yield from lacking(part, getattr(theirs, name))
 
     assert not list(lacking(offered["cupy"], cupy))

@@ -81,7 +81,9 @@ def test_scores_agree_for_any_type_of_pixel(gpu, dtypes):
     assert_scores_agree(model, images)
 
 
-@pytest.mark.parametrize(("dtypes", "offset"), [(("f8", "i8"), 10**12), (("f4", "i4"), 10**7)])
+@pytest.mark.parametrize(
+    ("dtypes", "offset"), [(("f8", "i8"), 10**12), (("f4", "i4"), 10**7), (("f4", "u2"), 60_000)]
+)
 def test_a_large_offset_eats_no_digits(gpu, dtypes, offset):
     model, images = problem(2, (1, 2), dtypes=dtypes)
     model.projection.mean[:] += offset

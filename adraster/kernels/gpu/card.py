@@ -1,5 +1,6 @@
 """The GPU of this process: its kernels, and the streams that threads take turns on."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -27,6 +28,7 @@ class Card:
         self._properties = cupy.cuda.runtime.getDeviceProperties(0)
         self.name: str = self._properties["name"].decode()
         self._kernels: dict[tuple[Any, ...], Any] = {}
+        self._thread = threading.local()
         self._streams: LifoQueue[Any] = LifoQueue()
         for _ in range(STREAMS):
             self._streams.put(cupy.cuda.Stream(non_blocking=True))
@@ -40,8 +42,11 @@ class Card:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Wait for a free stream, and make it this thread's."""
-        stream = self._streams.get()
+        """Wait for a free stream, and make it this thread's, unless it has one."""
+        if getattr(self._thread, "has_stream", False):
+            yield
+            return
+        stream, self._thread.has_stream = self._streams.get(), True
         try:
             with self.xp.cuda.Device(0), stream:
                 yield
@@ -50,6 +55,7 @@ class Card:
                 f"The {self.name} ran out of memory; stop other work on it, or use --device cpu."
             ) from None
         finally:
+            self._thread.has_stream = False
             self._streams.put(stream)
 
     def upload(self, array: Any, dtype: Any = "float32") -> Any:

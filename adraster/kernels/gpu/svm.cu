@@ -26,8 +26,8 @@ __device__ __forceinline__ float minus_squared_distance(const float* point, cons
 // takes several points, so that each centre that it loads serves them all.
 extern "C" __global__ void __launch_bounds__(THREADS) svm_scores(
     const PIXEL* __restrict__ pixels, int bands, int count,
-    const WIDE* __restrict__ mean, const float* __restrict__ scale,
-    const float* __restrict__ matrix,  // (bands, FEATURES)
+    const WIDE* __restrict__ offset, const float* __restrict__ rest,  // the mean, in two parts
+    const float* __restrict__ scale, const float* __restrict__ matrix,  // (bands, FEATURES)
     int compressed, float stretch,
     const float* __restrict__ table, int near, int centres,
     float* __restrict__ scores)
@@ -43,7 +43,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) svm_scores(
         for (int p = 0; p < POINTS; ++p) {
             // Points past the end repeat the last one, and are not stored.
             const int at = min(first + p * THREADS, count - 1);
-            float value = (float)((WIDE)row[at] - mean[band]) * scale[band];
+            float value = ((float)((WIDE)row[at] - offset[band]) - rest[band]) * scale[band];
             value = value > LIMIT ? LIMIT : value < -LIMIT ? -LIMIT : value;  // NaN stays
 #pragma unroll
             for (int f = 0; f < FEATURES; ++f) point[p][f] += matrix[band * FEATURES + f] * value;

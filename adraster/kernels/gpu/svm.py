@@ -58,17 +58,15 @@ class FusedSvm:
             raise ValueError(f"this model takes {len(mean)} bands in all")
         centres, stretch = scaled_centres(centres, sigma, len(matrix))
         table, near = _weighted_table(centres, np.asarray(weights))
-        # Each image's mean is rounded as on the CPU, though all travel in one type.
-        parts = np.split(mean, np.cumsum([len(image) for image in images[:-1]], dtype=int))
-        mean = np.concatenate(
-            [part.astype(_centred_in(i.dtype)) for part, i in zip(parts, images, strict=True)]
-        )
         self._card, self._dtype = card, _travelling_type(images)
+        # The mean goes in two parts, or its rounding would eat digits beside a large offset.
+        offset = mean.astype(_centred_in(self._dtype))
         settings = macros(len(matrix), self._dtype)
         self._kernel = card.kernel("svm.cu", "svm_scores", **settings)
         self._block = THREADS * settings["POINTS"]
         self._model = (
-            card.upload(mean, _centred_in(self._dtype)),
+            card.upload(offset, offset.dtype),
+            card.upload(mean - offset),
             card.upload(scale),
             card.upload(matrix.T),
             np.int32(compressed),
