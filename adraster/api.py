@@ -12,6 +12,10 @@ from adraster.pipeline.progress import silent
 from adraster.pipeline.scoring import score_lazily
 from adraster.pipeline.workers import open_workers
 from adraster.raster.arrays import as_dataarray, open_image
+from adraster.report.figures import Comparison
+from adraster.report.roc import roc_curve
+
+__all__ = ["change", "compare", "open_image", "roc_curve", "tiles"]
 
 
 def change(before: Any, after: Any, output: Any = None, **options: Any) -> xr.DataArray:
@@ -29,7 +33,7 @@ def tiles(image: Any, output: Any = None, **options: Any) -> xr.DataArray:
     return _scores("tiles", [image], output, options)
 
 
-def compare(before: Any, after: Any, output: Any = None, **options: Any) -> Any:
+def compare(before: Any, after: Any, output: Any = None, **options: Any) -> Comparison:
     """ROC curves of all change methods on this scene; with `output`, as an HTML page too."""
     from adraster.comparison import run_comparison
 

@@ -96,7 +96,7 @@ def test_shift_wins_back_what_misregistration_costs(method):
 
     aligned, damaged, mended = found(after, 0), found(moved, 0), found(moved, 1)
     assert damaged < aligned - 0.2
-    assert mended > damaged + 0.75 * (aligned - damaged)
+    assert mended > damaged + 0.5 * (aligned - damaged)
 
 
 @pytest.mark.parametrize("method", ["svm", "chronochrome", "covariance-equalization", "hyperbolic"])

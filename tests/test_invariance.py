@@ -8,7 +8,7 @@ import pytest
 import rioxarray
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import AFTER, BEFORE, labelled, random_pair, read, write_pair
+from scenes import AFTER, BEFORE, TRUTH, labelled, random_pair, read, write_pair
 
 import adraster
 
@@ -97,3 +97,8 @@ def test_paths_and_xarray_agree_and_the_result_is_lazy_and_georeferenced():
         opened[0].rio.transform(),
     )
     np.testing.assert_array_equal(result, adraster.change(BEFORE, AFTER))
+
+
+def test_a_truth_mask_keeps_its_zeros_when_opened_as_an_image():
+    labels = adraster.open_image(TRUTH).values[0]
+    np.testing.assert_array_equal(np.nan_to_num(labels, nan=255), read(TRUTH))

@@ -6,15 +6,16 @@ import numpy as np
 
 from adraster.kernels.lookup import MAX_KNOTS, interpolate
 
-# The last knot has this many sample values above it; fewer would pin the scale to chance.
-_TAIL_SAMPLES = 8
+# The curve follows the sample up to this rank, but a rate needs more values above it to be trusted.
+_TAIL_SAMPLES = 2
+_TRUSTED_SAMPLES = 10
 
 
 @dataclass(frozen=True)
 class Scale:
     """A rising curve from a statistic to its score.
 
-    Up to `levels[-1]` it is measured. Past that it goes on at the same slope and then flattens
+    Up to its last knot it follows the sample. Past that it goes on at the same slope and then flattens
     into a logarithm: there it still ranks, but is no longer a rate.
     """
 
@@ -51,7 +52,7 @@ class Scale:
 
     @property
     def measured_up_to(self) -> float:
-        return float(self.levels[-1])
+        return max(0.0, float(self.levels[-1] - np.log10(_TRUSTED_SAMPLES / _TAIL_SAMPLES)))
 
 
 def threshold(false_alarm_rate: float) -> float:

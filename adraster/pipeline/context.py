@@ -13,10 +13,11 @@ import numpy as np
 from adraster.kernels.filters import blur, local_mean
 from adraster.pipeline.calibration import Scale
 
-# Spots are few by nature, so they may claim only the rarest alarms, and there they get most of
-# them. Fields get all the common alarms, and an equal share again of the very rarest.
-_SPOT_PRIORITY = (0.0, 2.5, 2.85), (-1.0, 1.0, 3.0)
-_FIELD_PRIORITY = (2.0, 3.0, 4.0), (2.0, 2.4, 4.0)
+# Each channel's rank is bent from the first levels to the second. Spots are few by nature, so
+# they stay out of the common alarms, and take about half of those at 1 in 1,000. The head of the
+# ranking goes to fields, which are real changes far more often.
+_SPOT_PRIORITY = (0.0, 2.5, 2.8, 5.0), (-1.0, 1.0, 3.0, 3.6)
+_FIELD_PRIORITY = (3.0, 3.4), (3.0, 4.2)
 # What the residual's energy and its fine detail add to a spot; to a field they add in full.
 _SPOT_ENERGY, _SPOT_DETAIL = 0.2, 0.3
 # An edited copy leaves these logarithms no spread at all, and rounding must not pass for one.
@@ -87,7 +88,8 @@ class Channels:
         # The detail took one pixel of the radius.
         reach, half = max(1, self.radius - 1), max(1, self.radius // 2)
         field = blur(field, self.radius / 8, -(-self.radius // 3)) + blur(field, reach / 2.2, reach)
-        return [field, spot - local_mean(spot, invalid, max(1, half / 2), half)]
+        # Quiet surroundings do not make an ordinary pixel odd.
+        return [field, spot - np.maximum(local_mean(spot, invalid, max(1, half / 2), half), 0)]
 
 
 @dataclass(frozen=True)

@@ -173,6 +173,7 @@ def _pixel_areas(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
 def _band_labels(surprises: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
     """Such as "nir -6.2, red +3.0": the bands furthest from what was expected, in deviations."""
     furthest = np.argsort(-np.abs(surprises), axis=1)[:, :_NAMED_BANDS]
+    names = tuple(f"band {name}" if name.isdecimal() else name for name in names)
     labels = [
         ", ".join(f"{names[band]} {values[band]:+.1f}" for band in bands)
         for values, bands in zip(surprises.tolist(), furthest.tolist(), strict=True)

@@ -73,7 +73,7 @@ def _bands_with_data(source: Source) -> np.ndarray:
 def with_fill_found(sources: Sequence[Source]) -> list[Source] | None:
     """The sources with solid zeros made invalid, if every band has an undeclared zero border."""
     undeclared = [not all(0 in values for values in source.nodata) for source in sources]
-    if not any(undeclared):
+    if not any(undeclared) or _is_mask(sources):
         return None
     suspects = [source for source, unknown in zip(sources, undeclared, strict=True) if unknown]
     if not all(_has_zero_border(source) for source in suspects):
@@ -84,6 +84,14 @@ def with_fill_found(sources: Sequence[Source]) -> list[Source] | None:
         replace(source, fill=unknown and (own or not any(alive)))
         for source, unknown, own in zip(sources, undeclared, alive, strict=True)
     ]
+
+
+def _is_mask(sources: Sequence[Source]) -> bool:
+    """One band of bytes that only says yes or no: its zeros are answers."""
+    first = sources[0]
+    if len(sources) > 1 or first.count > 1 or first.dtype != np.uint8:
+        return False
+    return all(np.isin(w, (0, 1, 255)).all() for w in probes(first.reader, first.grid.shape))
 
 
 def _has_nonzero(source: Source) -> bool:

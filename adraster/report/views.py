@@ -6,16 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
-from rasterio.windows import Window
 
 from adraster.pipeline.sampling import scene_batch
 from adraster.pipeline.workers import Workers
-from adraster.raster.files import FileReader
 from adraster.raster.grid import Box
-from adraster.raster.handles import GDAL_ERRORS, open_dataset
 from adraster.raster.image import Image
-from adraster.raster.layer import Layer
-from adraster.raster.placement import Shift, Warp
+from adraster.raster.previews import decoded_bytes, from_overviews
 from adraster.raster.scene import Patch, Scene
 from adraster.report.pictures import display_bands
 
@@ -56,8 +52,11 @@ class View:
         """Every `step`th pixel, or None if that would take decoding too much."""
         grid, layers = self.scene.grid, self.image.layers
         shape = -(-grid.height // step), -(-grid.width // step)
-        if math.prod(grid.shape) * sum(map(_decoded_bytes, layers)) > MAX_BACKDROP_BYTES:
-            parts = [_from_overviews(layer, self.scene.crop, shape) for layer in layers]
+        if math.prod(grid.shape) * sum(map(decoded_bytes, layers)) > MAX_BACKDROP_BYTES:
+            parts = [
+                from_overviews(layer, self.scene.crop, shape, MAX_BACKDROP_BYTES)
+                for layer in layers
+            ]
             usable = [part for part in parts if part is not None]
             return np.concatenate(usable) if len(usable) == len(parts) else None
         reduced = np.empty((self.image.count, *shape), np.float32)
@@ -71,34 +70,3 @@ class View:
 def _imagery(patch: Patch, top: int = 0, left: int = 0, step: int = 1) -> np.ndarray:
     kept = np.s_[..., top::step, left::step]
     return np.where(patch.valid[kept], patch.images[0][kept], np.nan).astype(np.float32)
-
-
-def _decoded_bytes(layer: Layer) -> float:
-    """What reading costs for each pixel of the scene."""
-    source, reader = layer.source, layer.source.reader
-    cost: float = source.count * source.dtype.itemsize
-    if isinstance(reader, FileReader):
-        cost = max(cost, reader.stored_pixel_bytes) * (10 if reader.slow else 1)
-    return cost * (
-        max(4, math.prod(layer.placement.scale)) if isinstance(layer.placement, Warp) else 1
-    )
-
-
-def _from_overviews(layer: Layer, crop: Box, shape: tuple[int, int]) -> np.ndarray | None:
-    """The crop from a file's own overviews, if it lies on the scene's grid and has small ones."""
-    reader, window = layer.source.reader, layer.window(crop)
-    aligned = isinstance(layer.placement, Shift) and window and window.shape == crop.shape
-    if not (aligned and window and isinstance(reader, FileReader)):
-        return None
-    bands = reader.indexes[: layer.source.count]
-    try:
-        with reader.settings.applied(), open_dataset(reader.location.path) as dataset:
-            factor = max(dataset.overviews(bands[0]), default=1)
-            cost = math.prod(crop.shape) * _decoded_bytes(layer) / factor**2
-            if factor == 1 or cost > MAX_BACKDROP_BYTES or layer.source.palette is not None:
-                return None
-            part = Window.from_slices(*window.slices)
-            pixels = dataset.read(bands, window=part, out_shape=(len(bands), *shape))
-    except GDAL_ERRORS:  # broken overviews must not cost the user a finished job
-        return None
-    return (np.abs(pixels) if pixels.dtype.kind == "c" else pixels).astype(np.float32)
