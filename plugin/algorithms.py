@@ -88,14 +88,14 @@ class Job(_Algorithm):
         return True
 
     def _read(self, values: dict, context: QgsProcessingContext) -> None:
-        selected_only = self.parameterAsBoolean(values, "SELECTED_ONLY", context)
-        self._sources = sources = Sources(Path(self._scratch.name), selected_only)
         images = []
         for name in wording.IMAGES[self._command]:
             images.append(self.parameterAsRasterLayer(values, name, context))
             if images[-1] is None:
                 raise QgsProcessingException(self.invalidRasterError(values, name))
-        self._images, self._words = list(map(sources.add, images)), []
+        selected_only = self.parameterAsBoolean(values, "SELECTED_ONLY", context)
+        self._sources = sources = Sources(Path(self._scratch.name), images, selected_only)
+        self._words = []
         for option in manifest.options(self._command):
             if option.kind != "output":
                 parameter, crs = self.parameterDefinition(option.name.upper()), images[0].crs()
@@ -115,7 +115,7 @@ class Job(_Algorithm):
                 raise QgsProcessingException(self._refusal)
             outputs = self._outputs(values, context)
             words = [f"{self._flag(name)}={path}" for name, path in outputs.items()]
-            words += [*self._words, "--overwrite", "--progress-lines", "--", *self._images]
+            words += [*self._words, "--overwrite", "--progress-lines", "--", *self._sources.images]
             views, paths = self._sources.views, list(outputs.values())
             try:
                 self._sources.export(feedback)

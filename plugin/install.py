@@ -40,8 +40,9 @@ def _build(extra: str, scratch: Path, feedback: QgsProcessingFeedback) -> None:
     uv = shutil.which("uv") or _fetch_uv(scratch, feedback)
     environment = _uv_defaults() | _proxy() | child.clean_environment()
     engine.receipt().unlink(missing_ok=True)
-    if engine.own_environment().exists():
-        shutil.rmtree(engine.own_environment())
+    # uv clears a whole environment, where Cancel can stop it, but refuses half of one.
+    if not (engine.own_environment() / "pyvenv.cfg").exists():
+        shutil.rmtree(engine.own_environment(), ignore_errors=True)
     make = [uv, "venv", "--no-project", "--python", _PYTHON, engine.own_environment()]
     _step("Making the environment", (10, 20), make, environment, feedback)
 
@@ -63,6 +64,7 @@ def _uv_defaults() -> dict[str, str]:
         "UV_PYTHON_INSTALL_DIR": str(engine.folder() / "python"),
         # The Pythons that QGIS bundles on Windows and macOS make broken environments.
         "UV_PYTHON_PREFERENCE": "managed" if sys.platform == "linux" else "only-managed",
+        "UV_VENV_CLEAR": "1",
         "UV_SYSTEM_CERTS": "1",
         "NO_COLOR": "1",
     }

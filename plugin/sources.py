@@ -20,6 +20,7 @@ from qgis.core import (
     QgsProviderRegistry,
     QgsRasterLayer,
     QgsRasterRange,
+    QgsRectangle,
     QgsVectorFileWriter,
     QgsVectorLayer,
     QgsVectorLayerFeatureSource,
@@ -32,12 +33,14 @@ from .child import Cancelled
 class Sources:
     """Layers may be touched only on their own thread, so slow exports wait for `export`."""
 
-    def __init__(self, scratch: Path, selected_only: bool) -> None:
+    def __init__(self, scratch: Path, images: list[QgsRasterLayer], selected_only: bool) -> None:
         self._scratch, self._selected_only = scratch, selected_only
         self._exports: list[Callable[[QgsProcessingFeedback], None]] = []
         self._layer_by_file: dict[Path, str] = {}
         self.views: list[dict] = []
         self.used_selection = False
+        self._all_unplaced = all(map(_is_unplaced, images))
+        self.images = list(map(self.add, images))
 
     def add(self, layer: QgsMapLayer) -> str:
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
@@ -84,9 +87,11 @@ class Sources:
             for n in range(1, layer.bandCount() + 1)
         ]
         crs = layer.crs().toWkt(Qgis.CrsWktVariant.PreferredGdal) if _crs_was_set(layer) else ""
-        if not (crs or open_options or any(b["ranges"] or not b["keep_own"] for b in bands)):
+        flip = self._all_unplaced and _is_unplaced(layer)
+        nodata_was_set = any(band["ranges"] or not band["keep_own"] for band in bands)
+        if not (crs or flip or open_options or nodata_was_set):
             return source
-        view = {"source": source, "open_options": open_options, "crs": crs, "bands": bands}
+        view = {"source": source, "options": open_options, "crs": crs, "flip": flip, "bands": bands}
         self.views.append({"path": self._path(layer, ".vrt"), "name": layer.name(), **view})
         return self.views[-1]["path"]
 
@@ -111,6 +116,11 @@ def _closed(nodata: QgsRasterRange) -> tuple[float, float]:
     """QGIS marks an open end with NaN. Its dialog makes only ranges that include their ends."""
     low, high = nodata.min(), nodata.max()
     return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
+
+
+def _is_unplaced(layer: QgsRasterLayer) -> bool:
+    """QGIS draws an image without georeferencing below the origin; GDAL counts y upwards."""
+    return layer.extent() == QgsRectangle(0, -layer.height(), layer.width(), 0)
 
 
 def _crs_was_set(layer: QgsMapLayer) -> bool:

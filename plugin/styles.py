@@ -16,11 +16,13 @@ from qgis.core import (
     QgsPalLayerSettings,
     QgsProcessingContext,
     QgsProcessingLayerPostProcessorInterface,
+    QgsProperty,
     QgsRasterLayer,
     QgsRasterShader,
     QgsSimpleLineSymbolLayer,
     QgsSingleBandPseudoColorRenderer,
     QgsSingleSymbolRenderer,
+    QgsSymbolLayer,
     QgsTextFormat,
     QgsVectorLayer,
     QgsVectorLayerSimpleLabeling,
@@ -85,7 +87,9 @@ def style_flags(layer: QgsRasterLayer) -> None:
 
 def style_regions(layer: QgsVectorLayer) -> None:
     outline = QgsSimpleLineSymbolLayer(QColor("#00e5ff"), 0.35)
-    outline.setOffset(-0.8)  # outside, so that a small region's colour still shows
+    # Outside, so that a small region's colour still shows; the legend's patch has no rank.
+    offset = QgsProperty.fromExpression('if("rank" > 0, -0.8, 0)')
+    outline.setDataDefinedProperty(QgsSymbolLayer.Property.Offset, offset)
     layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol([outline])))
     layer.setDisplayExpression('"rank"')
     table = layer.attributeTableConfig()

@@ -11,18 +11,19 @@ import os
 import sys
 from pathlib import Path
 from typing import Any
+from warnings import catch_warnings
 from xml.etree import ElementTree as xml
 
 
 def write_view(
-    path: str, name: str, source: str, open_options: dict, crs: str, bands: list[dict]
+    path: str, name: str, source: str, options: dict, crs: str, flip: bool, bands: list[dict]
 ) -> None:
-    """A VRT of `source` with the CRS and the nodata that are set on its layer in QGIS."""
+    """A VRT of `source` with the place and the nodata that its layer has in QGIS."""
     import rasterio.shutil
     from rasterio.enums import MaskFlags
 
     try:
-        with rasterio.open(source, **open_options) as dataset:
+        with catch_warnings(action="ignore"), rasterio.open(source, **options) as dataset:
             rasterio.shutil.copy(dataset, path, driver="VRT")
             masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
     except rasterio.RasterioIOError:
@@ -31,6 +32,8 @@ def write_view(
     root = tree.getroot()
     if crs:
         _set_child(root, "SRS", crs)
+    if flip:
+        _set_child(root, "GeoTransform", "0,1,0,0,0,-1")
     # It would hide the masks of the bands, so each of those repeats it.
     _set_child(root, "MaskBand", None)
     for band, setting in zip(root.findall("VRTRasterBand"), bands, strict=False):

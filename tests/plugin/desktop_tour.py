@@ -92,7 +92,8 @@ def tour():
     yield from finish(dialog)
     yield from screenshot("5-log")
     seen["layers"] = {layer.name(): layer.source() for layer in layers()}
-    seen["legend"] = [label for label, _ in layers()[1].renderer().legendSymbologyItems()]
+    (scores,) = QgsProject.instance().mapLayersByName("Change scores")
+    seen["legend"] = [label for label, _ in scores.renderer().legendSymbologyItems()]
 
     dialog.showParameters()
     dialog.setGeometry(window.width() - 640, 90, 630, window.height() - 130)

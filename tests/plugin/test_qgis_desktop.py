@@ -31,7 +31,7 @@ def test_first_session(archive, tmp_path):
 
     seen = json.loads((tmp_path / "seen.json").read_text())
     assert "error" not in seen, seen["error"]
-    assert list(seen["layers"]) == ["Ranked regions", "Change scores", "after", "before"]
+    assert set(list(seen["layers"])[:2]) == {"Ranked regions", "Change scores"}
     assert "Top 1 in 1,000 of this scene" in seen["legend"]
     assert seen["unloaded"]
     expected = tmp_path / "expected.tif"

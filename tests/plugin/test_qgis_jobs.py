@@ -225,7 +225,7 @@ def test_a_raw_statistic_claims_no_rarity():
     assert drawn(layer).any() and not drawn(layer).all()
 
 
-def test_in_a_saved_model(quick_result, tmp_path):
+def test_in_a_saved_model(tmp_path):
     model, source = QgsProcessingModelAlgorithm("chain"), QgsProcessingModelChildParameterSource
     copy = QgsProcessingModelChildAlgorithm("gdal:translate")
     copy.setChildId("copy")
@@ -233,20 +233,25 @@ def test_in_a_saved_model(quick_result, tmp_path):
     change = QgsProcessingModelChildAlgorithm("adraster:change")
     change.setChildId("change")
     change.addParameterSources("AFTER", [source.fromChildOutput("copy", "OUTPUT")])
+    area = QgsProcessingModelChildAlgorithm("native:extenttolayer")
+    area.setChildId("area")
+    area.addParameterSources("INPUT", [source.fromStaticValue(BEFORE)])
+    change.addParameterSources("NORMAL", [source.fromChildOutput("area", "OUTPUT")])
     for name in ("BEFORE", "METHOD"):
         change.addParameterSources(name, [source.fromStaticValue(QUICK[name])])
     output = QgsProcessingModelOutput("scores")
     output.setChildOutputName("OUTPUT")
     change.setModelOutputs({"scores": output})
-    model.addChildAlgorithm(copy)
-    model.addChildAlgorithm(change)
+    for child in (copy, area, change):
+        model.addChildAlgorithm(child)
     model.updateDestinationParameters()
     model.toFile(str(tmp_path / "chain.model3"))
     saved = QgsProcessingModelAlgorithm()
     saved.fromFile(str(tmp_path / "chain.model3"))
     (layer,) = rig.load(saved, {"change:scores": "TEMPORARY_OUTPUT"}).values()
-    rig.assert_same(layer.source(), quick_result)
-    assert layer.renderer().legendSymbologyItems()[0][0] == "Ordinary"
+    whole = rig.scratch_layer(layer.extent())
+    rig.assert_same(layer.source(), rig.run("change", QUICK | {"NORMAL": whole})["OUTPUT"])
+    assert "given as ordinary" in layer.renderer().legendSymbologyItems()[1][0]
 
 
 def test_qgis_process(archive, quick_result, tmp_path):
@@ -258,3 +263,37 @@ def test_qgis_process(archive, quick_result, tmp_path):
     rig.assert_same(tmp_path / "o.tif", quick_result)
     failed = subprocess.run([*words, "BANDS=9"], capture_output=True, **how)
     assert failed.returncode and "has no band 9" in failed.stderr
+
+
+def test_the_model_designers_untouched_fields_are_defaults(quick_result):
+    from processing.modeler.ModelerParametersDialog import ModelerParametersDialog
+
+    model, source = QgsProcessingModelAlgorithm("one"), QgsProcessingModelChildParameterSource
+    algorithm = rig.algorithm("change")
+    change = ModelerParametersDialog(algorithm, model).createAlgorithm()
+    for name, value in QUICK.items():
+        change.addParameterSources(name, [source.fromStaticValue(value)])
+    output = QgsProcessingModelOutput("scores")
+    output.setChildOutputName("OUTPUT")
+    change.setModelOutputs({"scores": output})
+    name = f"{model.addChildAlgorithm(change)}:scores"
+    model.updateDestinationParameters()
+    (layer,) = rig.load(model, {name: "TEMPORARY_OUTPUT"}).values()
+    rig.assert_same(layer.source(), quick_result)
+
+
+def test_on_a_cluster(quick_result):
+    from adraster_qgis.child import clean_environment
+
+    script = (
+        "import distributed, sys\n"
+        "with distributed.LocalCluster(n_workers=1, processes=False, protocol='tcp', "
+        "host='127.0.0.1', dashboard_address='127.0.0.1:0') as cluster:\n"
+        "    print(cluster.scheduler_address, flush=True); sys.stdin.read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([rig.ENGINE, "-c", script], env=clean_environment(), **pipes) as cluster:
+        feedback, address = rig.Feedback(), cluster.stdout.readline().strip()
+        result = rig.run("change", QUICK | {"SCHEDULER": address}, feedback)
+    assert "local thread" not in feedback.textLog()
+    rig.assert_same(result["OUTPUT"], quick_result)

@@ -10,6 +10,7 @@ from qgis.core import (
     QgsProcessingException,
     QgsRasterLayer,
     QgsRasterRange,
+    QgsRectangle,
     QgsVectorFileWriter,
     QgsVectorLayer,
 )
@@ -146,3 +147,20 @@ def test_a_crs_set_in_qgis():
     result = rig.run("change", QUICK | layers)["OUTPUT"]
     assert QgsRasterLayer(result).crs().authid() == "EPSG:32634"
     rig.assert_same(result, rig.run("change", QUICK)["OUTPUT"])
+
+
+def test_images_without_georeferencing_stay_where_qgis_draws_them(tmp_path):
+    values = {"BOUNDS": "100,300,-200,-50", "REGIONS": "TEMPORARY_OUTPUT"}
+    for name, source in rig.PAIR.items():
+        values[name] = str(tmp_path / f"{name}.tif")
+        bare = gdal.GetDriverByName("GTiff").Create(values[name], 384, 384, 4, gdal.GDT_UInt16)
+        bare.WriteArray(rig.pixels(source))
+        bare.Close()
+    drawn = rig.scratch_layer(QgsRectangle(100, -60, 300, -50))
+    drawn.setCrs(QgsCoordinateReferenceSystem())
+    result = rig.run("change", QUICK | values | {"MASK": [drawn]})
+    extent = QgsRasterLayer(result["OUTPUT"]).extent()
+    assert extent == QgsRectangle(100, -200, 300, -50)
+    assert extent.contains(QgsVectorLayer(result["REGIONS"]).extent())
+    empty_rows = np.isnan(rig.pixels(result["OUTPUT"])).all(axis=1)
+    assert empty_rows[:10].all() and not empty_rows[12:].any()
