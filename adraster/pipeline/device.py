@@ -12,11 +12,11 @@ from adraster.raster.scene import Scene
 
 # What one core spends on a megapixel in the loops that a GPU takes over, roughly.
 _CORE_SECONDS = {
-    "svm": 0.05,
-    "svm-weighted": 0.4,
-    "svm-equal": 0.4,
-    "svm-least-squares": 0.7,
-    "rbm": 0.03,
+    "svm": 0.04,
+    "svm-weighted": 0.2,
+    "svm-equal": 0.2,
+    "svm-least-squares": 0.45,
+    "rbm": 0.04,
 }
 # An allowance for loading CuPy, opening the card and trying it out.
 _START_SECONDS = 3.0

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.resources import files
+from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
@@ -72,7 +72,7 @@ class Card:
 
 def cuda_source(file: str, **macros: Any) -> str:
     lines = [f"#define {name} {value}\n" for name, value in {"THREADS": THREADS, **macros}.items()]
-    return "".join(lines) + files(__package__).joinpath(file).read_text("utf-8")
+    return "".join(lines) + Path(__file__).with_name(file).read_text("utf-8")
 
 
 def blocks(count: int, each: int = THREADS) -> int:
