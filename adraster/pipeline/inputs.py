@@ -53,7 +53,8 @@ def open_model(scene: Scene, options: Options) -> Model:
     for fitted, image in zip(model.band_names, scene.images, strict=True):
         own = image.band_names
         # Sensors name their bands freely, but a shared name in another place is a mix-up.
-        moved = any(name in fitted and name != at for name, at in zip(own, fitted, strict=False))
+        named = {name for name in fitted if not name.isdecimal()}
+        moved = any(name in named and name != at for name, at in zip(own, fitted, strict=False))
         if len(fitted) != len(own) or moved:
             raise AdrasterError(
                 f"{path} was fitted to {_listed(fitted)}, but {image.name} gives {_listed(own)}; "

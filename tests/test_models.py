@@ -1,0 +1,90 @@
+"""Saved models: the round trip, refusals, and files stored by earlier releases."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+from scenes import AFTER, BEFORE, labelled, random_pair, read, write_pair
+
+import adraster
+from adraster.pipeline import model_file
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("models") / "pair.adraster"
+    return path, adraster.change(BEFORE, AFTER, shift=1, save_model=path).values
+
+
+def test_a_model_gives_the_scores_of_its_fit_also_on_a_part(saved):
+    path, fitted = saved
+    np.testing.assert_array_equal(adraster.change(BEFORE, AFTER, model=path), fitted)
+    part = adraster.change(
+        BEFORE, AFTER, model=path, bounds=(500_000, 5_198_000, 502_000, 5_200_000)
+    )
+    np.testing.assert_array_equal(part[:170, :170], fitted[:170, :170])
+    assert "the model was calibrated on" in part.attrs["adraster_population"]
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"bands": [1, 2, 3]}, r"4 bands \(blue, green, red, nir\).*3 bands \(blue, green, red\)"),
+        ({"bands": [3, 2, 1, 4]}, "same order"),
+        ({"method": "hyperbolic"}, "--method cannot apply"),
+        ({"normal": BEFORE}, "--normal cannot apply"),
+    ],
+)
+def test_a_model_that_does_not_fit_the_job_is_refused(saved, options, complaint):
+    with pytest.raises(adraster.AdrasterError, match=complaint):
+        adraster.change(BEFORE, AFTER, model=saved[0], **options)
+
+
+def test_a_model_of_the_other_command_is_refused(saved):
+    with pytest.raises(adraster.AdrasterError, match="model for `change`"):
+        adraster.tiles(BEFORE, model=saved[0])
+
+
+def test_a_model_is_never_overwritten_by_its_own_job(saved):
+    with pytest.raises(adraster.AdrasterError, match="input"):
+        adraster.change(BEFORE, AFTER, model=saved[0], save_model=saved[0], overwrite=True)
+
+
+def test_unnamed_bands_may_be_picked_at_other_positions(tmp_path):
+    before, after = random_pair()
+    fitted = adraster.change(labelled(before), labelled(after), save_model=tmp_path / "m.adraster")
+    stacks = write_pair(tmp_path, [image[[2, 0, 1, 2]] for image in (before, after)])
+    applied = adraster.change(*stacks, model=tmp_path / "m.adraster", bands="2-4")
+    np.testing.assert_array_equal(applied, fitted)
+
+
+def test_bad_files_are_refused(saved, tmp_path):
+    def refused(complaint):
+        with pytest.raises(adraster.AdrasterError, match=complaint):
+            model_file.load_model(tmp_path / "bad.npz")
+
+    refused("Cannot read")
+    (tmp_path / "bad.npz").write_bytes(saved[0].read_bytes()[:-200])
+    refused("damaged")
+    np.savez(tmp_path / "bad.npz", header=np.array([print], object))
+    refused("damaged")
+    np.savez(tmp_path / "bad.npz", header=json.dumps({"format": 99, "version": "9.0"}))
+    refused("newer format")
+    with zipfile.ZipFile(tmp_path / "bad.npz", "w") as archive:
+        archive.writestr("header.npy", b"")
+        archive.infolist()[0].file_size = model_file.MAX_BYTES + 1
+    refused("over the limit")
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.adraster")), ids=lambda path: path.stem)
+def test_stored_models_still_give_their_stored_layers(path):
+    with rasterio.open(path.with_suffix(".tif")) as layer:
+        bounds, command = layer.bounds, layer.tags()["adraster_command"]
+    sources = (BEFORE, AFTER) if command == "change" else (AFTER,)
+    scores = getattr(adraster, command)(*sources, model=path, bounds=bounds)
+    np.testing.assert_allclose(scores, read(path.with_suffix(".tif")), atol=0.02)
