@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
-from scenes import AFTER, BEFORE, labelled, random_pair, read, write_pair
+from scenes import AFTER, BEFORE, TRUTH, labelled, random_pair, read, write_pair
 
 import adraster
 from adraster.pipeline import model_file
@@ -37,7 +37,7 @@ def test_a_model_gives_the_scores_of_its_fit_also_on_a_part(saved):
         ({"bands": [1, 2, 3]}, r"4 bands \(blue, green, red, nir\).*3 bands \(blue, green, red\)"),
         ({"bands": [3, 2, 1, 4]}, "same order"),
         ({"method": "hyperbolic"}, "--method cannot apply"),
-        ({"normal": BEFORE}, "--normal cannot apply"),
+        ({"normal": TRUTH}, "--normal cannot apply"),
     ],
 )
 def test_a_model_that_does_not_fit_the_job_is_refused(saved, options, complaint):
