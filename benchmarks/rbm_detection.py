@@ -7,9 +7,11 @@ truth.tif and whose labelled/*/ hold before.tif and after.tif, real images are m
 import argparse
 import warnings
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import rasterio
@@ -17,12 +19,8 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter
 from scipy.stats import rankdata
 
-from adraster.detectors.rbm import RbmTrainer
-from adraster.options import TilesOptions
-from adraster.pipeline.inputs import open_inputs
-from adraster.pipeline.progress import silent
-from adraster.pipeline.tiles import fit_tiles
-from adraster.pipeline.workers import open_workers
+import adraster
+from adraster.detectors import tile_detectors
 
 SIDE = 480
 Rng = np.random.Generator
@@ -108,15 +106,11 @@ def cases(data: Path | None, rng: Rng) -> Iterator[tuple[str, Case]]:
 
 
 def area(case: Case, seed: int, untrained: bool = False, **given: Any) -> float:
-    options = TilesOptions(tile_size=case.tile_size, seed=seed, **given)
-    with open_workers() as workers:
-        scene = open_inputs([labelled(case.image)], options)
-        scorer: Any = fit_tiles(scene, options, workers, silent)[1]
-    if untrained:
-        visible, hidden = scorer.detector.rbm.weights.shape
-        start = RbmTrainer(hidden, False, "plain", epochs=0, seed=seed).fit(np.zeros((visible, 1)))
-        scorer = replace(scorer, detector=replace(scorer.detector, rbm=start))
-    scores = scorer.statistic((case.image,), np.ones_like(case.truth), (0, 0))
+    with patch.object(tile_detectors, "_UPDATES", 0) if untrained else nullcontext():
+        layer = adraster.tiles(
+            labelled(case.image), tile_size=case.tile_size, seed=seed, raw=True, **given
+        )
+    scores = layer.values
     ranks = rankdata(scores)[case.truth.ravel()]
     return (ranks.mean() - (len(ranks) + 1) / 2) / (scores.size - len(ranks))
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adraster.kernels.tiles import spread, tile_moments
+from adraster.kernels.tiles import outlines, spread, tile_moments
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
@@ -28,7 +28,8 @@ def test_moments_are_those_of_each_tiles_valid_pixels(size, count, share):
         for lag, (down, right) in enumerate(lags):
             wide = np.pad(tile[:2], [(0, 0), (0, size), (size, size)], constant_values=np.nan)
             steps = wide - np.roll(wide, (down, right), (1, 2))
-            halves = np.nansum(steps**2, (1, 2)) / max(2 * np.isfinite(steps[0]).sum(), 1)
+            pairs = steps[:, np.isfinite(steps[0])]
+            halves = (pairs**2).mean(axis=1) / 2 if pairs.size else variance[:2, n]
             np.testing.assert_allclose(variogram[:, lag, n], halves, atol=1e-5)
 
 
@@ -40,3 +41,10 @@ def test_spread_adds_each_tiles_window():
         expected[2 * row : 2 * row + 5, 2 * col : 2 * col + 5] += value * np.outer(taps, taps)
     result = spread(values, taps, 2, -3, -4, 9, 10)
     np.testing.assert_allclose(result, expected[3:12, 4:14], rtol=1e-5)
+
+
+def test_outlines_count_holes_and_the_edge_of_the_block():
+    valid = np.ones((9, 9), bool)
+    valid[7, 7] = False
+    tops, lefts = np.array([(0, 0), (-1, 0), (-1, -2), (5, 5), (20, 0)]).T.copy()
+    assert outlines(valid, tops, lefts, 4).tolist() == [0, 4, 5, 4, 0]

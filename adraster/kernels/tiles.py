@@ -29,16 +29,34 @@ def tile_moments(
     """Moments of the valid pixels in the tiles whose first rows and columns are `corners` (2, n).
 
     They are the share of valid pixels (n), each plane's mean and variance (planes, n), and half
-    the mean squared difference at each lag in the first planes (patterned, lags, n). Tiles may
-    reach outside the planes. A lag is (down, right), with down >= 0.
+    the mean squared difference at each lag in the first planes (patterned, lags, n). A lag is
+    (down, right), with down >= 0; one without a pair of pixels gets the variance, as if they were
+    unrelated. Tiles may reach outside the planes.
     """
     count, depth = corners.shape[1], len(planes)
     out = np.empty((1 + 2 * depth + patterned * len(lags), count + -count % LANES), np.float32)
     mask, values = (aligned_zeros(size * size * LANES) for _ in range(2))
     tops, lefts = np.ascontiguousarray(corners, np.intp)
-    _moments(planes, np.require(valid, None, "CW"), tops, lefts, size, lags, mask, values, out)
+    _moments(
+        planes, np.require(valid, None, ["C", "W"]), tops, lefts, size, lags, mask, values, out
+    )
     mean, variance, variogram = np.split(out[1:, :count], [depth, 2 * depth])
     return out[0, :count], mean, variance, variogram.reshape(patterned, len(lags), count)
+
+
+@kernel
+def outlines(valid: np.ndarray, tops: np.ndarray, lefts: np.ndarray, size: int) -> np.ndarray:
+    """For each tile, how many pairs of adjacent pixels in it are one valid and one not."""
+    height, width = valid.shape
+    lengths, tile = np.zeros(len(tops), np.intp), np.zeros((size, size), np.bool_)
+    for n in range(len(tops)):
+        for i in range(size):
+            for j in range(size):
+                row, col = tops[n] + i, lefts[n] + j
+                tile[i, j] = 0 <= row < height and 0 <= col < width and valid[row, col]
+                lengths[n] += i > 0 and tile[i, j] != tile[i - 1, j]
+                lengths[n] += j > 0 and tile[i, j] != tile[i, j - 1]
+    return lengths
 
 
 @inline
@@ -93,7 +111,8 @@ def _moments(
                 step = (load(values, at) - mean) * load(mask, at)
                 squares = multiply_add(step, step, squares)
             store(out, (1 + plane) * width + first, mean)
-            store(out, (1 + depth + plane) * width + first, squares / count)
+            variance = squares / count
+            store(out, (1 + depth + plane) * width + first, variance)
             row = 1 + 2 * depth + plane * len(lags)
             for lag in range(len(lags) if row < len(out) else 0):
                 down, right = lags[lag, 0], lags[lag, 1]
@@ -105,7 +124,9 @@ def _moments(
                         both = load(mask, at) * load(mask, at + apart)
                         step = (load(values, at) - load(values, at + apart)) * both
                         squares, pairs = multiply_add(step, step, squares), pairs + both
-                store(out, (row + lag) * width + first, squares / at_least(pairs + pairs, one))
+                divisor = at_least(pairs, one)
+                half = multiply_add(divisor - pairs, variance, squares * full(0.5))
+                store(out, (row + lag) * width + first, half / divisor)
 
 
 @kernel

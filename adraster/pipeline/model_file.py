@@ -28,6 +28,7 @@ from adraster.pipeline.calibration import Scale
 from adraster.pipeline.change import ChangeScorer
 from adraster.pipeline.context import Channels, Context, Unit
 from adraster.pipeline.model import Model
+from adraster.pipeline.tiles_partial import Inflation
 from adraster.pipeline.tiles_scorer import PixelScorer, TileScorer
 
 FORMAT = 1
@@ -40,6 +41,7 @@ _TYPES: dict[str, type] = {
     "components": Components,
     "context": Context,
     "elliptical": EllipticalModel,
+    "inflation": Inflation,
     "kernel-machine": KernelMachine,
     "model": Model,
     "pixel-scorer": PixelScorer,

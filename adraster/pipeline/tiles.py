@@ -14,7 +14,8 @@ from adraster.errors import AdrasterError
 from adraster.options import TilesOptions
 from adraster.pipeline.progress import FITTING, Progress
 from adraster.pipeline.sampling import MIN_PIXELS, Sample, draw_sample, least_suspect, thinned
-from adraster.pipeline.tiles_scorer import PixelScorer, TileScorer, partial_inflation
+from adraster.pipeline.tiles_partial import Inflation
+from adraster.pipeline.tiles_scorer import PixelScorer, TileScorer
 from adraster.pipeline.workers import Workers
 from adraster.raster.scene import Scene, is_vector, open_scene
 
@@ -22,7 +23,6 @@ _TRIM_ROUNDS = 3
 _ENOUGH_PIXELS = 25_000
 _PAIRS = 5000
 _LEAST_TILES = 32
-_CUT_TILES = 128
 
 
 def fit_tiles(
@@ -36,8 +36,8 @@ def fit_tiles(
     sample, ground, centres = _divide(sample, options)
     (image,) = sample.images
     progress(FITTING, 0)
-    pixels = centres if options.method == "rx" else thinned(centres, _ENOUGH_PIXELS)
-    ordinary, moments = _ordinary_pixels(image, pixels, options.share_to_trim)
+    pixels = centres if options.method == "rx" else _enough(image, centres)
+    ordinary, moments = _ordinary_pixels(image, pixels, options.share_to_trim, progress)
     surprise = moments.projection(np.eye(len(image)))
     progress(FITTING, 0.1)
     if options.method == "rx":
@@ -113,15 +113,23 @@ def _no_room(options: TilesOptions) -> AdrasterError:
     )
 
 
+def _enough(image: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Some of the candidates, or all if that would miss the only thing on flat ground."""
+    few = thinned(candidates, _ENOUGH_PIXELS)
+    pixels = select(image, np.flatnonzero(few))
+    return candidates if (pixels == pixels[:, :1]).all() else few
+
+
 def _ordinary_pixels(
-    image: np.ndarray, candidates: np.ndarray, trim: float
+    image: np.ndarray, candidates: np.ndarray, trim: float, progress: Progress
 ) -> tuple[np.ndarray, Moments]:
     """Flat positions of the candidates less the farthest from the rest, and their moments."""
-    few = thinned(candidates, _ENOUGH_PIXELS) if trim else candidates
+    few = _enough(image, candidates) if trim else candidates
     index = np.flatnonzero(few)
     moments = Moments.of([image], index)
     suspicion = np.zeros(candidates.shape, np.float32)
     for turn in range(1, _TRIM_ROUNDS + 1 if trim else 0):
+        progress(FITTING, 0.02 * turn)
         judged = few if turn < _TRIM_ROUNDS else candidates
         rows = moments.whitener()
         pixels = select(image, np.flatnonzero(judged))
@@ -165,7 +173,7 @@ def _draw_tiles(
 def _places(mask: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Rows and columns (2, n) of random pixels of a mask; fewer if tiles there would repeat."""
     index = np.flatnonzero(mask)
-    count = min(_PAIRS, len(index), max(_PAIRS // 10, 32 * len(index) // size**2))
+    count = min(_PAIRS, len(index), max(_PAIRS // 10, 8 * len(index) // size**2))
     return np.array(np.unravel_index(rng.choice(index, count, replace=False), mask.shape))
 
 
@@ -178,6 +186,7 @@ def _fit_scorer(
     options: TilesOptions,
     progress: Progress,
 ) -> TileScorer:
+    progress(FITTING, 0.15)
     size, rng = options.tile_size, np.random.default_rng(options.seed)
     draw = _draw_tiles(ground, centres, options, rng)
     features = TileFeatures.of(planes, ground, draw.corners, size)
@@ -197,9 +206,8 @@ def _fit_scorer(
         ).fit(
             ordinary, steps, features.groups, unlike, lambda done: progress(FITTING, 0.3 + done / 2)
         )
-    cut = rng.permutation(draw.corners, axis=1)[:, :_CUT_TILES]
-    inflation = partial_inflation(features, detector, planes, ground, cut, rng)
-    return TileScorer(components, features, detector, *inflation)
+    inflation = Inflation.of(features, detector.score, planes, ground, draw.corners, rng)
+    return TileScorer(components, features, detector, inflation)
 
 
 def _tiles_of(
