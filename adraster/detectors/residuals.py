@@ -18,7 +18,7 @@ _MAX_DIRECTIONS = 24
 
 @dataclass(frozen=True)
 class ResidualModel:
-    """The projection's first row is the main difference; the rest square to the energy."""
+    """The projection's first rows are the main pair; the rest square to the energy."""
 
     projection: Projection
 
@@ -32,21 +32,22 @@ class ResidualModel:
         if len(rows) > _MAX_DIRECTIONS:
             principal = np.linalg.eigh(rows @ pair.moments.covariance @ rows.T)[1].T
             rows = principal[-_MAX_DIRECTIONS:] @ rows
-        return cls(pair.moments.projection(_main_difference(pair), rows))
+        return cls(pair.moments.projection(_main_pair(pair), rows))
 
     def planes(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """ln(1 + energy), where ordinary energy averages 1, and the signed main difference."""
-        weights = np.ones((1, len(self.projection.matrix) - 1), np.float32)
+        """ln(1 + energy), where ordinary energy averages 1, then each date of the main pair."""
+        weights = np.ones((1, len(self.projection.matrix) - 2), np.float32)
 
         def measure(points: np.ndarray) -> np.ndarray:
-            return np.stack([np.log(1 + sum_squares(points[1:], weights)[0]), points[0]])
+            return np.vstack([np.log(1 + sum_squares(points[2:], weights)), points[:2]])
 
         return self.projection.map(measure, (before, after))
 
 
-def _main_difference(pair: Canonical) -> np.ndarray:
-    """The difference of the canonical pair that explains most of both images' bands."""
+def _main_pair(pair: Canonical) -> np.ndarray:
+    """The canonical pair that explains most of both images, scaled to differ by about 1."""
     count, split, covariance = len(pair.rho), pair.before_bands, pair.moments.covariance
     of_before = ((covariance[:split] @ pair.u[:count].T) ** 2).sum(axis=0)
     of_after = ((covariance[split:] @ pair.v[:count].T) ** 2).sum(axis=0)
-    return pair.differences[np.argmax(of_before * of_after)]
+    main = np.argmax(of_before * of_after)
+    return np.array([pair.u[main], pair.v[main]]) / np.sqrt(2 - 2 * pair.rho[main])

@@ -6,7 +6,7 @@ removes the broad false alarms of haze and tide. Each is ranked over the scene, 
 the higher of its two ranks after the alarms have been shared out between them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,8 +18,9 @@ from adraster.pipeline.calibration import Scale
 # ranking goes to fields, which are real changes far more often.
 _SPOT_PRIORITY = (0.0, 2.5, 2.8, 5.0), (-1.0, 1.0, 3.0, 3.6)
 _FIELD_PRIORITY = (3.0, 3.4), (3.0, 4.2)
-# What the residual's energy and its fine detail add to a spot; to a field they add in full.
-_SPOT_ENERGY, _SPOT_DETAIL = 0.2, 0.3
+# Weights beside the SVM's own evidence, which has 1.
+_SPOT_ENERGY, _SPOT_MISMATCH, _FIELD_ROUGHNESS = 0.2, 0.3, 0.6
+_DETAIL_SIGMA = 0.85
 # An edited copy leaves these logarithms no spread at all, and rounding must not pass for one.
 _LEAST_SPREAD = 0.05
 
@@ -43,51 +44,80 @@ class Unit:
 
 
 @dataclass(frozen=True)
+class Texture:
+    """Evidence from the dates' fine detail, which a tide or a season leaves alone."""
+
+    # Of the detail of the earlier date, of the later date, and of their difference.
+    deviations: tuple[float, ...]
+    usual_ratio: float = 0.0
+
+    @classmethod
+    def fit(cls, details: list[np.ndarray], index: np.ndarray) -> "Texture":
+        before, after = (detail.take(index) for detail in details)
+        # A Gaussian's magnitude is below 1.645 deviations nine times in ten.
+        deviations = np.quantile(np.abs([before, after, before - after]), 0.9, axis=1) / 1.645
+        texture = cls(tuple(np.maximum(deviations, _LEAST_SPREAD).tolist()))
+        return replace(texture, usual_ratio=float(np.median(texture._ratio(details).take(index))))
+
+    def __call__(self, details: list[np.ndarray]) -> list[np.ndarray]:
+        """How far the dates' detail disagrees, and how much rougher one date is than the other."""
+        mismatch = np.square((details[0] - details[1]) * np.float32(1 / self.deviations[2]))
+        return [np.log(1 + mismatch), np.abs(self._ratio(details) - np.float32(self.usual_ratio))]
+
+    def _ratio(self, details: list[np.ndarray]) -> np.ndarray:
+        before, after = (
+            blur(np.square(detail), _DETAIL_SIGMA, 1) + np.float32(0.1 * deviation**2)
+            for detail, deviation in zip(details, self.deviations, strict=False)
+        )
+        return np.log(before / after)
+
+
+@dataclass(frozen=True)
 class Channels:
     """Makes the field and spot images from a detector's planes.
 
     The planes are its statistic alone or, for the default SVM, its log-likelihood ratio with the
-    two planes of a ResidualModel.
+    three planes of a ResidualModel.
     """
 
     radius: int
     units: tuple[Unit, ...]
-    detail_deviation: float
+    texture: Texture | None
 
     @classmethod
     def fit(
         cls, radius: int, planes: list[np.ndarray], valid: np.ndarray, index: np.ndarray
     ) -> "Channels":
         """`index` holds flat positions of pixels that stand for the scene."""
-        units, deviation = [Unit.of(plane.take(index)) for plane in planes[:2]], 1.0
+        evidence, texture = planes[:2], None
         if radius and len(planes) > 1:
-            detail = _detail(planes[2], _invalid(valid)).take(index)
-            # A Gaussian's magnitude is below 1.645 deviations nine times in ten.
-            deviation = max(float(np.quantile(np.abs(detail), 0.9)) / 1.645, _LEAST_SPREAD)
-            units.append(Unit.of(_log_energy(detail, deviation)))
-        return cls(radius, tuple(units), deviation)
+            details = _details(planes[2:], _invalid(valid))
+            texture = Texture.fit(details, index)
+            evidence += texture(details)
+        return cls(radius, tuple(Unit.of(plane.take(index)) for plane in evidence), texture)
 
     def __call__(self, planes: list[np.ndarray], valid: np.ndarray) -> list[np.ndarray]:
         invalid = _invalid(valid)
-        field = spot = self.units[0](planes[0], invalid)
-        if len(planes) == 1:
+        evidence = planes[:2]
+        if self.texture:
+            evidence += self.texture(_details(planes[2:], invalid))
+        spot, *more = (unit(p, invalid) for unit, p in zip(self.units, evidence, strict=True))
+        if not more:
             # Squared distances have long tails, and one wild pixel must not make a field.
             field = spot = np.copysign(np.log(1 + np.abs(spot)), spot)
         else:
-            energy = self.units[1](planes[1], invalid)
             # Residuals are linear and cry wolf on rare covers; the SVM knows those, and mutes them.
             heeded = np.clip(spot + 0.5, np.float32(0.2), np.float32(1))
-            field = spot + heeded * energy
-            if self.radius:
-                detail = _log_energy(_detail(planes[2], invalid), self.detail_deviation)
-                detail = self.units[2](detail, invalid)
-                field += heeded * detail
-                spot += _SPOT_ENERGY * energy + _SPOT_DETAIL * blur(detail, 1, 1)
+            field = spot + heeded * more[0]
+        if self.texture:
+            energy, mismatch, roughness = more
+            field += heeded * mismatch + _FIELD_ROUGHNESS * roughness
+            spot += _SPOT_ENERGY * energy + _SPOT_MISMATCH * blur(mismatch, 1, 1)
         if not self.radius:
             return [field, spot]
-        # The detail took one pixel of the radius.
-        reach, half = max(1, self.radius - 1), max(1, self.radius // 2)
-        field = blur(field, self.radius / 8, -(-self.radius // 3)) + blur(field, reach / 2.2, reach)
+        # The texture took two pixels of the radius.
+        reach, half = max(1, self.radius - 2), max(1, self.radius // 2)
+        field = blur(field, self.radius / 8, -(-self.radius // 3)) + blur(field, reach / 2, reach)
         # Quiet surroundings do not make an ordinary pixel odd.
         return [field, spot - np.maximum(local_mean(spot, invalid, max(1, half / 2), half), 0)]
 
@@ -120,11 +150,6 @@ def _zeroed(plane: np.ndarray, invalid: np.ndarray | None) -> np.ndarray:
     return plane if invalid is None else np.where(invalid, np.float32(0), plane)
 
 
-def _detail(difference: np.ndarray, invalid: np.ndarray | None) -> np.ndarray:
-    """Edges and texture that only one date has; a tide or a season leaves them alone."""
-    difference = _zeroed(difference, invalid)
-    return difference - local_mean(difference, invalid, 0.85, 1)
-
-
-def _log_energy(values: np.ndarray, deviation: float) -> np.ndarray:
-    return np.log(1 + np.square(values * np.float32(1 / deviation)))
+def _details(planes: list[np.ndarray], invalid: np.ndarray | None) -> list[np.ndarray]:
+    planes = [_zeroed(plane, invalid) for plane in planes]
+    return [_zeroed(p - local_mean(p, invalid, _DETAIL_SIGMA, 1), invalid) for p in planes]

@@ -26,7 +26,7 @@ from adraster.errors import AdrasterError
 from adraster.pipeline.alignment import Aligner
 from adraster.pipeline.calibration import Scale
 from adraster.pipeline.change import ChangeScorer
-from adraster.pipeline.context import Channels, Context, Unit
+from adraster.pipeline.context import Channels, Context, Texture, Unit
 from adraster.pipeline.model import Model
 from adraster.pipeline.tiles_partial import Inflation
 from adraster.pipeline.tiles_scorer import PixelScorer, TileScorer
@@ -51,6 +51,7 @@ _TYPES: dict[str, type] = {
     "residuals": ResidualModel,
     "scale": Scale,
     "svm": SvmModel,
+    "texture": Texture,
     "tile-features": TileFeatures,
     "tile-rbm": TileRbm,
     "tile-scorer": TileScorer,
