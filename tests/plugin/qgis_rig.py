@@ -114,11 +114,11 @@ def load(name, values):
     return {layer.name(): layer for layer in QgsProject.instance().mapLayers().values()}
 
 
-def command_line(*words):
+def command_line(*words, python=ENGINE):
     """Run the engine as from a terminal that knows nothing of QGIS."""
     own = ("PYTHONPATH", "PROJ_", "GDAL_", "CPL_", "QT_", "QGIS_")
     terminal = {name: value for name, value in os.environ.items() if not name.startswith(own)}
-    subprocess.run([ENGINE, "-m", "adraster", *map(str, words)], env=terminal, check=True)
+    subprocess.run([python, "-I", "-m", "adraster", *map(str, words)], env=terminal, check=True)
 
 
 def pixels(path):

@@ -34,10 +34,20 @@ def test_first_session(archive, tmp_path):
     assert set(list(seen["layers"])[:2]) == {"Ranked regions", "Change scores"}
     assert "Top 1 in 1,000 of this scene" in seen["legend"]
     assert seen["unloaded"]
-    expected = tmp_path / "expected.tif"
-    rig.command_line("change", rig.BEFORE, rig.AFTER, "-o", expected)
-    # The two engines may have different releases of numpy.
-    scores = rig.pixels(seen["layers"]["Change scores"])
-    rig.np.testing.assert_allclose(scores, rig.pixels(expected), atol=0.01)
+    engine, expected = tmp_path / "profiles/default/adraster", tmp_path / "expected.tif"
+    python = engine / "environment/bin/python"
+    rig.command_line("change", rig.BEFORE, rig.AFTER, "-o", expected, python=python)
+    rig.assert_same(seen["layers"]["Change scores"], expected)
     assert seen["batch"]["batch0"] == seen["batch"]["batch1"] == "singlebandpseudocolor"
     rig.assert_same(tmp_path / "batch0.tif", tmp_path / "batch1.tif")
+
+    # As after an upgrade, and this time without a desktop.
+    (engine / "installed").write_text("the digest of older source")
+    how = {"env": environment | {"QT_QPA_PLATFORM": "offscreen"}, "cwd": tmp_path}
+    pair = [f"{name}={path}" for name, path in rig.PAIR.items()]
+    change = ["qgis_process", "run", "adraster:change", "--", *pair, "OUTPUT=again.tif"]
+    subprocess.run(["qgis_process", "plugins", "enable", "adraster_qgis"], **how)
+    assert b"another version" in subprocess.run(change, capture_output=True, **how).stderr
+    subprocess.run(["qgis_process", "run", "adraster:setup"], check=True, **how)
+    subprocess.run(change, check=True, **how)
+    rig.assert_same(tmp_path / "again.tif", expected)
