@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ import numpy as np
 from adraster.detectors.machine import KernelMachine
 from adraster.detectors.paper_svm import LAMBDAS, REAL_WEIGHTS, SHARPNESSES
 from adraster.detectors.projection import Projection
+from adraster.detectors.rbm import RbmTrainer
 from adraster.detectors.svm import SvmModel
 from adraster.kernels.backend import find_gpu, using
 from adraster.kernels.gpu.card import STREAMS, Card
+from adraster.kernels.gpu.svm import FusedSvm
 from adraster.kernels.holdout import detection_rates
 
 FEATURES = 12
@@ -30,7 +33,7 @@ Row = tuple[str, float, str]
 
 def run_card_tests() -> int:
     folder = Path(__file__).parent.parent / "tests" / "gpu"
-    files = [str(folder / name) for name in ("test_gpu_svm.py",)]
+    files = [str(folder / name) for name in ("test_gpu_svm.py", "test_gpu_rbm.py")]
     command = [sys.executable, "-m", "pytest", "-m", "card", f"--confcutdir={folder}", *files]
     return subprocess.call(command, env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
 
@@ -83,6 +86,11 @@ def torch_sum(torch: Any, points: Any, machine: KernelMachine) -> Callable[[], A
     return work
 
 
+def first_score(fused: FusedSvm, pixels: Any) -> float:
+    """Fetching one score waits for the whole kernel."""
+    return float(fused.on_card(pixels)[0])
+
+
 def scoring(card: Card, torch: Any, scale: float) -> Iterator[Row]:
     count = int(scale * 2**23)
     points = np.random.default_rng(1).standard_normal((FEATURES, count), np.float32)
@@ -90,8 +98,7 @@ def scoring(card: Card, torch: Any, scale: float) -> Iterator[Row]:
         model, label = random_svm(centres), f"Scoring on the card, {centres} centres"
         with card.turn():
             fused, pixels = model.fused(card, [points]), card.upload(points)
-            # Fetching one score waits for the kernel.
-            ours = seconds(lambda f=fused, p=pixels: float(f.on_card(p)[0]))  # type: ignore[misc]
+            ours = seconds(partial(first_score, fused, pixels))
             scores = fused.on_card(pixels).get()
         yield f"{label}: kernel values a second", count * centres / ours, "1e12 or more"
         if torch:
@@ -132,11 +139,45 @@ def holdout(card: Card, scale: float) -> Iterator[Row]:
     yield "Hold-out rates: ms a setting", 1e3 * seconds(grid) / settings, "0.1 or less"
 
 
+def torch_training(torch: Any, trainer: RbmTrainer, *examples: np.ndarray) -> Any:
+    """RbmTrainer's loop for binary units and dissimilar examples, in eager PyTorch."""
+    ordinary, dissimilar = (torch.from_numpy(points.T).cuda() for points in examples)
+    visible, step = ordinary.shape[1], trainer.rate / trainer.batch
+    limit = (6 / (visible + trainer.hidden)) ** 0.5
+    w = ordinary.new_empty(visible, trainer.hidden).uniform_(-limit, limit)
+    b, c, down = w.new_zeros(visible), w.new_zeros(trainer.hidden), w.T
+    orders = (torch.randperm(len(ordinary), device=w.device).split(trainer.batch) for _ in range(2))
+    for batch, starts in zip(*orders, strict=True):
+        positive, chain = ordinary[batch], torch.addmm(c, dissimilar[starts], w).sigmoid_()
+        for _ in range(trainer.cycles):
+            negative = torch.addmm(b, chain.bernoulli(), down).sigmoid_().bernoulli()
+            chain = torch.addmm(c, negative, w).sigmoid_()
+        hidden = torch.addmm(c, positive, w).sigmoid_()
+        w.addmm_(positive.T, hidden, alpha=step).addmm_(negative.T, chain, alpha=-step)
+        b.add_((positive - negative).sum(0), alpha=step)
+        c.add_((hidden - chain).sum(0), alpha=step)
+    return w.cpu()
+
+
+def training(torch: Any, scale: float) -> Iterator[Row]:
+    """One epoch at the paper's shape, with the examples' upload."""
+    trainer, steps = RbmTrainer(epochs=1), max(2, int(scale * 3000))
+    rng = np.random.default_rng(3)
+    examples = [(rng.random((steps * trainer.batch, 784)) < 0.15).astype("f4").T for _ in range(2)]
+    with using("gpu"):
+        ours = seconds(lambda: trainer.fit(examples[0], examples[1]), 3)
+    yield "RBM training: steps a second", steps / ours, ""
+    if torch:
+        peer = seconds(lambda: torch_training(torch, trainer, *examples), 3)
+        yield "RBM training: times PyTorch's speed", peer / ours, "2 or more"
+
+
 def measure(card: Card, torch: Any, scale: float = 1.0) -> Iterator[Row]:
     """`scale` shrinks the work, so that this code can itself be tested without a card."""
     yield from scoring(card, torch, scale)
     yield from transfers(scale)
     yield from holdout(card, scale)
+    yield from training(torch, scale)
 
 
 def main() -> int:

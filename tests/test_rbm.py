@@ -8,14 +8,10 @@ from hypothesis import strategies as st
 from scenes import auc
 from scipy.special import expit, logsumexp
 
-from adraster.detectors.rbm import Loops, Rbm, RbmTrainer
+from adraster.detectors.rbm import Rbm, RbmTrainer
 from adraster.kernels.rbm import add_product
 
 TRAININGS = ["dissimilar", "persistent", "plain"]
-
-
-def blas_product(out, left, right):
-    out += left @ right
 
 
 def noisy_copies(rng, prototypes, count=600):
@@ -99,12 +95,10 @@ def test_the_chain_unlearns_the_dissimilar_examples():
     assert unlearned.error(first, 5).mean() > 3 * plain.error(first, 5).mean()
 
 
-def test_other_loops_train_the_same_machine():
+def test_training_is_seeded():
     points = np.random.default_rng(0).standard_normal((70, 50), "float32")
     trainer = RbmTrainer(hidden=8, binary=False, training="persistent", rate=0.01, epochs=2)
-    ours, theirs = trainer.fit(points), trainer.fit(points, loops=Loops(np, blas_product))
-    np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-5)
-    assert np.array_equal(ours.weights, trainer.fit(points).weights)
+    assert np.array_equal(trainer.fit(points).weights, trainer.fit(points).weights)
 
 
 def test_dissimilar_examples_go_with_dissimilar_training_only():

@@ -19,44 +19,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from adraster.kernels.rbm import add_product
+from adraster.kernels.rbm import CPU, Loops, current_loops
 
 
-@dataclass(frozen=True)
-class Loops:
-    """Where the arithmetic runs. The rules below use nothing else."""
-
-    xp: Any = np
-    # out += left @ right
-    add_product: Callable[[Any, Any, Any], None] = add_product
-    to_numpy: Callable[[Any], np.ndarray] = np.asarray
-
-    def layer(self, left: Any, right: Any, bias: Any, binary: bool) -> Any:
-        """Expected values of a layer of units, whose input is left @ right + bias."""
-        out = self.xp.empty((len(left), right.shape[1]), np.float32)
-        out[...] = bias
-        self.add_product(out, left, right)
-        if binary:
-            # The logistic function, in a form that cannot overflow.
-            out *= 0.5
-            self.xp.tanh(out, out=out)
-            out *= 0.5
-            out += 0.5
-        return out
-
-    def squared_lengths(self, points: Any) -> Any:
-        return self.layer(self.xp.ones((1, len(points)), np.float32), points * points, 0, False)[0]
-
-
-CPU = Loops()
-
-
-def _sampled(expected: Any, binary: bool, rng: Any) -> Any:
-    if rng is None:
-        return expected
-    if binary:
-        return (rng.random(expected.shape, dtype=np.float32) < expected).astype(np.float32)
-    return expected + rng.standard_normal(expected.shape, dtype=np.float32)
+def squared_lengths(points: Any, loops: Loops) -> Any:
+    ones = loops.xp.ones((1, len(points)), np.float32)
+    return loops.layer(ones, points * points, None, False)[0]
 
 
 @dataclass(frozen=True)
@@ -68,29 +36,33 @@ class Rbm:
     binary: bool
 
     def reconstruct(self, points: Any, cycles: int, rng: Any = None, loops: Loops = CPU) -> Any:
-        """The points after Gibbs cycles. Without `rng`, units take their expected values."""
-        xp = loops.xp
-        down = xp.asarray(self.weights)
-        up = xp.ascontiguousarray(down.T)
-        b, c = (xp.asarray(bias)[:, None] for bias in (self.visible_bias, self.hidden_bias))
+        """The points, which are on the device of `loops`, after Gibbs cycles.
+
+        Without `rng`, units take their expected values.
+        """
+        down, up = loops.upload(self.weights), loops.upload(self.weights.T)
+        b, c = (loops.upload(bias[:, None]) for bias in (self.visible_bias, self.hidden_bias))
 
         def visible(hidden: Any) -> Any:
-            return _sampled(loops.layer(down, hidden, b, self.binary), self.binary, rng)
+            return loops.layer(down, hidden, b, self.binary, rng)
 
-        hidden = _sampled(loops.layer(up, points, c, True), True, rng)
+        hidden = loops.layer(up, points, c, True, rng)
         if rng is None and not self.binary:
             # Expected Gaussian units are linear, so a cycle can go from hidden to hidden.
-            across, bias = loops.layer(up, down, 0, False), loops.layer(up, b, c, False)
+            across, bias = loops.layer(up, down, None, False), loops.layer(up, b, c, False)
             for _ in range(cycles - 1):
                 hidden = loops.layer(across, hidden, bias, True)
         else:
             for _ in range(cycles - 1):
-                hidden = _sampled(loops.layer(up, visible(hidden), c, True), True, rng)
+                hidden = loops.layer(up, visible(hidden), c, True, rng)
         return visible(hidden)
 
-    def error(self, points: Any, cycles: int, rng: Any = None, loops: Loops = CPU) -> Any:
+    def error(self, points: np.ndarray, cycles: int, rng: Any = None) -> np.ndarray:
         """The squared distance of each point from its reconstruction."""
-        return loops.squared_lengths(points - self.reconstruct(points, cycles, rng, loops))
+        with current_loops() as loops:
+            start = loops.upload(points)
+            miss = start - self.reconstruct(start, cycles, rng, loops)
+            return loops.to_numpy(squared_lengths(miss, loops))
 
 
 @dataclass(frozen=True)
@@ -113,25 +85,25 @@ class RbmTrainer:
         ordinary: np.ndarray,
         dissimilar: np.ndarray | None = None,
         progress: Callable[[float], None] = lambda done: None,
-        loops: Loops = CPU,
     ) -> Rbm:
         if (dissimilar is not None) != (self.training == "dissimilar"):
             raise ValueError("dissimilar training, and no other, takes dissimilar examples")
-        xp, rng = loops.xp, np.random.default_rng(self.seed)
-        machine = _Machine(self._untrained(len(ordinary), rng), loops, self.seed)
+        rng = np.random.default_rng(self.seed)
         steps = self.epochs * -(-ordinary.shape[1] // self.batch)
-        examples = self._batches(ordinary, rng, xp)
-        starts = examples if dissimilar is None else self._batches(dissimilar, rng, xp)
-        for step in range(steps):
-            progress(step / steps)
-            positive = next(examples)
-            if self.training == "plain":
-                machine.start_chain(positive)
-            elif self.training == "dissimilar" or step == 0:
-                machine.start_chain(next(starts))
-            rate = self.rate * (1 - self.anneal * step / steps)
-            machine.learn(positive, machine.run_chain(self.cycles), rate)
-        return machine.trained()
+        with current_loops() as loops:
+            machine = _Machine(self._untrained(len(ordinary), rng), self, loops)
+            learn = loops.repeated(machine.learn)
+            examples = self._batches(ordinary, rng, loops)
+            starts = examples if dissimilar is None else self._batches(dissimilar, rng, loops)
+            for step in range(steps):
+                progress(step / steps)
+                positive = next(examples)
+                if self.training == "plain":
+                    machine.start_chain(positive)
+                elif self.training == "dissimilar" or step == 0:
+                    machine.start_chain(next(starts))
+                learn(positive, self.rate * (1 - self.anneal * step / steps) / self.batch)
+            return machine.trained()
 
     def _untrained(self, visible: int, rng: np.random.Generator) -> Rbm:
         limit = math.sqrt(6 / (visible + self.hidden))
@@ -139,42 +111,47 @@ class RbmTrainer:
         b, c = (np.zeros(units, np.float32) for units in weights.shape)
         return Rbm(weights, b, c, self.binary)
 
-    def _batches(self, points: np.ndarray, rng: np.random.Generator, xp: Any) -> Iterator[Any]:
+    def _batches(self, points: np.ndarray, rng: np.random.Generator, loops: Loops) -> Iterator[Any]:
         """Batches (examples, features) without end, shuffled anew for each pass."""
-        rows = xp.ascontiguousarray(xp.asarray(points.T, np.float32))
+        rows = loops.upload(points.T)
         count = -(-len(rows) // self.batch)
         while True:
-            order = xp.asarray(np.resize(rng.permutation(len(rows)), (count, self.batch)))
-            yield from (rows[batch] for batch in order)
+            order = np.resize(rng.permutation(len(rows)), (count, self.batch))
+            yield from (rows[batch] for batch in loops.upload(order, np.intp))
 
 
 class _Machine:
     """An RBM in training, with its Gibbs chain. Batches are (examples, units)."""
 
-    def __init__(self, start: Rbm, loops: Loops, seed: int) -> None:
-        xp = loops.xp
-        self.loops, self.binary, self.rng = loops, start.binary, xp.random.default_rng(seed)
+    def __init__(self, start: Rbm, settings: RbmTrainer, loops: Loops) -> None:
+        self.loops, self.binary, self.cycles = loops, start.binary, settings.cycles
+        self.rng = np.random.default_rng(settings.seed)
         # Updating both orientations is cheaper than transposing one at each step.
-        self.up, self.down = xp.array(start.weights), xp.array(start.weights.T, order="C")
-        self.b, self.c = xp.array(start.visible_bias), xp.array(start.hidden_bias)
+        self.up, self.down = loops.upload(start.weights), loops.upload(start.weights.T.copy())
+        self.b, self.c = loops.upload(start.visible_bias), loops.upload(start.hidden_bias)
+        # The probabilities of the chain's hidden units.
+        self.chain = loops.xp.zeros((settings.batch, settings.hidden), np.float32)
 
-    def _hidden(self, visible: Any) -> Any:
-        return self.loops.layer(visible, self.up, self.c, True)
+    def _hidden(self, visible: Any, rng: Any = None) -> Any:
+        return self.loops.layer(visible, self.up, self.c, True, rng)
+
+    def _visible(self, hidden: Any) -> Any:
+        return self.loops.layer(hidden, self.down, self.b, self.binary, self.rng)
 
     def start_chain(self, visible: Any) -> None:
-        self.chain = self._hidden(visible)
+        self.chain[...] = self._hidden(visible)
 
-    def run_chain(self, cycles: int) -> Any:
-        """The visible units at the chain's end; `chain` keeps the hidden probabilities."""
-        for _ in range(cycles):
-            hidden = _sampled(self.chain, True, self.rng)
-            expected = self.loops.layer(hidden, self.down, self.b, self.binary)
-            visible = _sampled(expected, self.binary, self.rng)
-            self.chain = self._hidden(visible)
+    def _run_chain(self) -> Any:
+        """The visible units at the chain's end, from where it can go on."""
+        visible = self._visible(self.loops.sampled(self.chain, True, self.rng))
+        for _ in range(self.cycles - 1):
+            visible = self._visible(self._hidden(visible, self.rng))
+        self.start_chain(visible)
         return visible
 
-    def learn(self, positive: Any, negative: Any, rate: float) -> None:
-        xp, step = self.loops.xp, rate / len(positive)
+    def learn(self, positive: Any, step: Any) -> None:
+        """`step` is the learning rate over the size of the batch."""
+        xp, negative = self.loops.xp, self._run_chain()
         visible = xp.concatenate([positive, negative])
         hidden = xp.concatenate([self._hidden(positive) * step, self.chain * -step])
         self.loops.add_product(self.up, visible.T, hidden)

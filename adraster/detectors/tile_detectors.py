@@ -16,7 +16,8 @@ import numpy as np
 from adraster.detectors.canonical import Moments
 from adraster.detectors.gaussian import QuadraticModel
 from adraster.detectors.projection import Projection
-from adraster.detectors.rbm import CPU, Loops, Rbm, RbmTrainer
+from adraster.detectors.rbm import Rbm, RbmTrainer, squared_lengths
+from adraster.kernels.rbm import CPU, Loops, current_loops
 
 _ROUNDS = 3
 # Features are of order 1, and one that is constant on ordinary ground must still count.
@@ -100,9 +101,9 @@ def _whitening(features: np.ndarray, scarcity: float) -> Projection:
 
 
 def _apply(projection: Projection, features: Any, binary: bool = False, loops: Loops = CPU) -> Any:
-    matrix = loops.xp.asarray(projection.matrix * projection.scale, np.float32)
-    centred = features - loops.xp.asarray(projection.mean, np.float32)[:, None]
-    return loops.layer(matrix, centred, 0, binary)
+    matrix = loops.upload(projection.matrix * projection.scale)
+    centred = loops.xp.asarray(features) - loops.upload(projection.mean[:, None])
+    return loops.layer(matrix, centred, None, binary)
 
 
 @dataclass(frozen=True)
@@ -118,13 +119,14 @@ class TileRbm:
         points -= self.rbm.reconstruct(points, self.cycles, loops=loops)
         return points
 
-    def score(self, features: Any, loops: Loops = CPU) -> Any:
-        miss = self.miss(features, loops)
-        error = loops.squared_lengths(miss)
-        if self.emphasis is not None:
-            along = loops.layer(loops.xp.asarray(self.emphasis), miss, 0, False)[0]
-            error += loops.xp.maximum(along, 0) ** 2
-        return error
+    def score(self, features: np.ndarray) -> np.ndarray:
+        with current_loops() as loops:
+            miss = self.miss(features, loops)
+            error = squared_lengths(miss, loops)
+            if self.emphasis is not None:
+                along = loops.layer(loops.upload(self.emphasis), miss, None, False)[0]
+                error += loops.xp.square(loops.xp.maximum(along, 0))
+            return loops.to_numpy(error)
 
     def emphasising(self, dissimilar: np.ndarray) -> "TileRbm":
         """Unlearning only keeps the machine from drawing a tile; this makes the miss stand out.
@@ -149,7 +151,6 @@ class TileRbmDetector:
         groups: Sequence[int],
         dissimilar: np.ndarray | None = None,
         progress: Callable[[float], None] = lambda done: None,
-        loops: Loops = CPU,
     ) -> TileRbm:
         """`steps` are differences between adjacent tiles, and `groups` as in TileFeatures."""
         # Binary units see the logistic of a coordinate, which has no room for magnified ones.
@@ -173,7 +174,7 @@ class TileRbmDetector:
             negative = spliced(ordinary.features, groups, self.seed)
         if negative is not None:
             negative = _apply(visible, negative, self.binary)
-        model = TileRbm(visible, trainer.fit(positive, negative, progress, loops), self.cycles)
+        model = TileRbm(visible, trainer.fit(positive, negative, progress), self.cycles)
         return model if dissimilar is None else model.emphasising(dissimilar)
 
 

@@ -1,17 +1,75 @@
-"""The hot loops of an RBM on the CPU, in float32.
+"""The hot loops of an RBM, in float32.
 
 An element of a product is summed in the same order wherever it sits, so a tile's score does not
 depend on its chunk. BLAS promises no such thing, and spends a small batch on repacking the weights.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from adraster.kernels.backend import current_card
 from adraster.kernels.compiler import kernel
+from adraster.kernels.gpu.rbm import GpuLoops
 from adraster.kernels.lanes import LANES, full, inline, load, multiply_add, repeat, store
 
 _GROUP = 4
+
+
+class CpuLoops:
+    """The arithmetic that an RBM's rules are written in. GpuLoops is its twin."""
+
+    xp: Any = np
+
+    def upload(self, array: Any, dtype: Any = np.float32) -> Any:
+        return np.ascontiguousarray(array, dtype)
+
+    def to_numpy(self, array: Any) -> np.ndarray:
+        return array
+
+    def layer(self, left: Any, right: Any, bias: Any, binary: bool, rng: Any = None) -> Any:
+        """Units whose input is left @ right + bias: sampled, or without `rng` as expected."""
+        out = np.empty((len(left), right.shape[1]), np.float32)
+        out[...] = 0 if bias is None else bias
+        add_product(out, left, right)
+        if binary:
+            # The logistic function, in a form that cannot overflow.
+            out *= 0.5
+            np.tanh(out, out=out)
+            out *= 0.5
+            out += 0.5
+        return out if rng is None else self.sampled(out, binary, rng)
+
+    def add_product(self, out: Any, left: Any, right: Any) -> None:
+        add_product(out, left, right)
+
+    def sampled(self, expected: Any, binary: bool, rng: np.random.Generator) -> Any:
+        if binary:
+            return (rng.random(expected.shape, dtype=np.float32) < expected).astype(np.float32)
+        return expected + rng.standard_normal(expected.shape, dtype=np.float32)
+
+    def repeated(self, step: Callable[..., None]) -> Callable[..., None]:
+        """A step that will be called often, on float32 arrays of fixed shapes and on numbers.
+
+        A GPU replays its first call's operations, so it may only change arrays in place.
+        """
+        return step
+
+
+Loops = CpuLoops | GpuLoops
+CPU = CpuLoops()
+
+
+@contextmanager
+def current_loops() -> Iterator[Loops]:
+    """The loops of this thread's device. Their arrays must not leave the context."""
+    if card := current_card():
+        with card.turn():
+            yield GpuLoops(card)
+    else:
+        yield CPU
 
 
 def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:

@@ -7,12 +7,15 @@ import numpy as np
 from adraster.detectors.gaussian import QuadraticModel
 from adraster.detectors.tile_detectors import TileRbm
 from adraster.detectors.tile_features import Components, TileFeatures
+from adraster.kernels.backend import current_card
 from adraster.kernels.tiles import spread
 from adraster.pipeline.progress import FITTING, Progress, silent
 from adraster.pipeline.tiles_partial import LEAST_SCORE, Inflation
 
 # Tiles scored together. Their features stay in the cache, in rows that do not alias there.
 _RUN = 15 * 64
+# A GPU needs more at once, to repay its launches and transfers.
+_GPU_RUN = 15 * _RUN
 # A tile's score is capped, so that its reciprocal is an ordinary float32.
 _MOST_SCORE = np.float32(1e20)
 # A mean of fewer tiles strays farther, so it is lowered by up to this share.
@@ -69,9 +72,10 @@ class TileScorer:
         )
         corners = np.reshape(np.meshgrid(tops, lefts, indexing="ij"), (2, -1))
         scores, coverage = np.empty((2, corners.shape[1]), np.float32)
-        for start in range(0, len(scores), _RUN):
+        length = _GPU_RUN if current_card() else _RUN
+        for start in range(0, len(scores), length):
             progress(FITTING, 0.8 + 0.2 * start / len(scores))
-            run = np.s_[start : start + _RUN]
+            run = np.s_[start : start + length]
             features, coverage[run] = self.features(planes, valid, corners[:, run])
             scores[run] = self.detector.score(features)
 

@@ -18,7 +18,10 @@ import numpy as np
 
 from adraster.kernels import backend
 
-FUNCTIONS = ("zeros", "ones", "partition", "logaddexp", "expm1", "sqrt", "concatenate")
+FUNCTIONS = (
+    *("zeros", "ones", "concatenate", "partition"),
+    *("logaddexp", "expm1", "sqrt", "square", "maximum"),
+)
 
 
 class _Thread(threading.local):
@@ -105,7 +108,7 @@ class ndarray:
     __array_ufunc__ = None
     __neg__, __gt__ = _lifted(operator.neg), _lifted(operator.gt)
     __setitem__ = _in_place(operator.setitem)
-    sum, mean, copy = _lifted(np.sum), _lifted(np.mean), _lifted(np.ndarray.copy)
+    sum, mean = _lifted(np.sum), _lifted(np.mean)
 
     def __init__(self, values, base=None):
         self._values, self._base = values, base

@@ -1,5 +1,6 @@
 """Whole jobs under each --device, and what users are told. These need the full install."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from scenes import random_pair, read, run, write_pair
 
 import adraster
 from adraster import AdrasterError
+from adraster.detectors import tile_detectors
 from adraster.info import describe_machine
 from adraster.jobs import run_job
 from adraster.kernels import backend
@@ -77,6 +79,19 @@ def test_a_whole_job_runs_on_the_gpu_and_its_model_on_the_cpu(stand_in, pair, on
     assert np.nanmedian(np.abs(scores - on_cpu[1])) < 0.02
     assert np.nanmedian(scores[60:66, 70:76]) > 2
     assert_same(job(pair, device="cpu", model=tmp_path / "gpu.adraster")[0], scores)
+
+
+def test_tiles_are_fitted_and_scored_on_the_gpu(gpu, pair, tmp_path, monkeypatch):
+    monkeypatch.setattr(tile_detectors, "_UPDATES", 60)
+    image, model = pair[1:], tmp_path / "tiles.adraster"
+    scores, line = job(image, device="gpu", save_model=model)
+    assert f"on the GPU {gpu.name} (" in line and np.nanmedian(scores[61:65, 71:75]) > 2
+    assert_same(job(image, device="cpu", model=model)[0], scores)
+
+
+def test_auto_scores_tiles_on_the_gpu(stand_in, large, pair):
+    counts = launches()
+    assert "on the GPU" in job(pair[1:])[1] and set(counts) == {"rbm_layer"}
 
 
 def test_a_lazy_result_keeps_its_device(stand_in, pair, on_cpu):
@@ -149,6 +164,12 @@ def test_running_out_of_device_memory_is_one_sentence(stand_in, monkeypatch, pai
     assert_same(job(pair, device="gpu", model=on_cpu[0])[0], on_cpu[1])
 
 
+def test_the_benchmark_measures_every_target(stand_in):
+    path = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
+    rows = list(runpy.run_path(str(path))["measure"](backend.find_gpu(), None, scale=1e-4))
+    assert len(rows) == 5 and all(value > 0 for _, value, _ in rows)
+
+
 def test_info_names_the_card(gpu):
     assert describe_machine()[-1].startswith(f"GPU: {gpu.name}, ")
 
@@ -193,7 +214,7 @@ def test_each_worker_uses_the_gpu_that_it_sees(stand_in, monkeypatch, large, pai
 
 def test_the_command_for_a_gpu_host_loads_little():
     code = (
-        "import sys, benchmarks.gpu, conftest, test_gpu_svm, test_gpu_source\n"
+        "import sys, benchmarks.gpu, conftest, test_gpu_svm, test_gpu_rbm\n"
         "print(*{name.partition('.')[0] for name in sys.modules})"
     )
     here = Path(__file__).parent

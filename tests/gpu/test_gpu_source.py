@@ -8,7 +8,7 @@ import numpy as np
 import numpy_as_cupy
 import pytest
 
-from adraster.kernels.gpu import svm
+from adraster.kernels.gpu import rbm, svm
 from adraster.kernels.gpu.card import cuda_source
 
 # CuPy's own options, and ptxas's report.
@@ -52,6 +52,12 @@ def compile_cleanly(nvrtc, source, architecture, kernels):
 def test_the_svm_compiles_and_stays_in_registers(nvrtc, architecture, features, dtype):
     source = cuda_source("svm.cu", **svm.macros(features, np.dtype(dtype)))
     compile_cleanly(nvrtc, source, architecture, {"svm_scores", "kernel_matrix"})
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_the_rbm_compiles_and_stays_in_registers(nvrtc, architecture):
+    source = cuda_source("rbm.cu", **rbm.MACROS)
+    compile_cleanly(nvrtc, source, architecture, {"rbm_layer", "rbm_sample"})
 
 
 def test_the_stand_in_offers_nothing_that_cupy_lacks():
