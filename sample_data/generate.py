@@ -38,13 +38,13 @@ COVERS = {
 WATER, FOREST, MEADOW, WHEAT, MAIZE, BUILT, TILES = range(len(COVERS))
 # The cover that is lost, the one that replaces it, and the rows and columns of the place.
 CHANGES = (
-    (FOREST, WHEAT, 13, 18),
-    (MAIZE, WATER, 11, 9),
-    (MEADOW, BUILT, 6, 12),
-    (WHEAT, WATER, 5, 5),
+    (FOREST, WHEAT, 6, 8),
+    (MAIZE, WATER, 5, 5),
+    (MEADOW, BUILT, 4, 6),
+    (WHEAT, WATER, 4, 4),
     (WATER, BUILT, 2, 5),
     (FOREST, TILES, 3, 3),
-    (MAIZE, BUILT, 4, 4),
+    (MAIZE, BUILT, 3, 3),
 )
 
 

@@ -120,7 +120,7 @@ def test_truth_without_a_class_is_refused(tmp_path, pair, quick, truth, nodata, 
 
 def test_labels_are_reached_on_a_scene_too_large_to_sample(tmp_path, quick, monkeypatch):
     monkeypatch.setattr(sampling, "_WHOLE_PIXELS", 0)
-    monkeypatch.setattr(sampling, "_CORE_PIXELS", 8 * 48**2)
+    monkeypatch.setattr(sampling, "_WINDOWS", 8)
     monkeypatch.setattr(evaluation, "_SCORED_PIXELS", 16 * 96**2)
     shape, spot = (600, 700), np.s_[590:595, 670:680]
     before, after = random_pair(shape=shape)

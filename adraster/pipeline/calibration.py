@@ -15,8 +15,8 @@ _TRUSTED_SAMPLES = 10
 class Scale:
     """A rising curve from a statistic to its score.
 
-    Up to its last knot it follows the sample. Past that it goes on at the same slope and then flattens
-    into a logarithm: there it still ranks, but is no longer a rate.
+    Up to its last knot it follows the sample. Past that it goes on at the same slope and then
+    flattens into a logarithm: there it still ranks, but is no longer a rate.
     """
 
     knots: np.ndarray

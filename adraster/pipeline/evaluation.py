@@ -18,7 +18,7 @@ from adraster.pipeline.change import fit_scorer
 from adraster.pipeline.fitting import sample_pair
 from adraster.pipeline.model import Model
 from adraster.pipeline.progress import FITTING, SCORING, Progress, silent
-from adraster.pipeline.sampling import MIN_PIXELS, Sample, scene_batch
+from adraster.pipeline.sampling import MIN_PIXELS, Sample
 from adraster.pipeline.workers import Workers
 from adraster.raster.areas import RasterArea
 from adraster.raster.grid import Box
@@ -88,7 +88,7 @@ def against_truth(
         for box, classes in boxes.items()
     )
     parts = []
-    for done, part in enumerate(workers.map(tasks, scene_batch(scene))):
+    for done, part in enumerate(workers.map(tasks, scene.boxes_together)):
         progress(SCORING, done / len(boxes))
         parts.append(part)
     by_class = [np.concatenate(columns, axis=1) for columns in zip(*parts, strict=True)]

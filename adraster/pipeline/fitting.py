@@ -1,6 +1,8 @@
 """From a scene to a calibrated model, for either command."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,11 @@ from adraster.options import ChangeOptions, Options, TilesOptions, declared
 from adraster.pipeline import change
 from adraster.pipeline.calibration import Scale
 from adraster.pipeline.model import Model, Scorer
-from adraster.pipeline.progress import FITTING, Progress
-from adraster.pipeline.sampling import Sample, draw_sample, scene_batch, thinned
+from adraster.pipeline.progress import CALIBRATING, FITTING, Progress
+from adraster.pipeline.sampling import Sample, calibration_windows, draw_sample, thinned
 from adraster.pipeline.scoring import chunks
 from adraster.pipeline.workers import Workers
+from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
 
 
@@ -30,7 +33,7 @@ def fit_model(scene: Scene, options: Options, workers: Workers, progress: Progre
 
         assert isinstance(options, TilesOptions)
         sample, scorer, statistic, surprise = fit_tiles(scene, options, workers, progress)
-    return Model(
+    model = Model(
         options.command,
         dict(_settings(options)),
         tuple(image.band_names for image in scene.images),
@@ -38,6 +41,19 @@ def fit_model(scene: Scene, options: Options, workers: Workers, progress: Progre
         Scale.of(statistic[sample.reference]),
         surprise,
     )
+    windows = calibration_windows(
+        scene, sample, scorer.halo, "normal" if "normal" in scene.areas else ""
+    )
+    del sample, statistic  # up to 200 MB
+    if windows:
+        rng, report = np.random.default_rng([options.seed, 1]), partial(progress, CALIBRATING)
+        if found := windows.visit(scene, rng, workers, report, _statistics, workers.share(model)):
+            return replace(model, scale=Scale.of(np.concatenate(found)))
+    return model
+
+
+def _statistics(patch: Patch, box: Box, ground: np.ndarray, model: Model) -> np.ndarray:
+    return model.score(patch, box, raw=True)[ground]
 
 
 def sample_pair(
@@ -66,7 +82,7 @@ def _refuse_copies(scene: Scene, sample: Sample, workers: Workers) -> None:
     # The sample may have missed an edited patch, so look on until something differs.
     error = workers.share(QuadraticModel.of(pair.moments, pair.band_residuals()))
     tasks = (scene.map(_differs, box, error) for box in chunks(scene, None))
-    if not any(workers.map(tasks, scene_batch(scene))):
+    if not any(workers.map(tasks, scene.boxes_together)):
         first, second = (image.name for image in scene.images)
         raise AdrasterError(
             f"{first} and {second} are identical, apart from any gain and offset; "

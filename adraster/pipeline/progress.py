@@ -5,9 +5,10 @@ from collections.abc import Callable
 # Called with a stage's name and the share of it that is done. It may raise to cancel the job.
 Progress = Callable[[str, float], None]
 
-SAMPLING, FITTING, SCORING, REGIONS, REPORT = STAGES = (
+SAMPLING, FITTING, CALIBRATING, SCORING, REGIONS, REPORT = STAGES = (
     "Sampling",
     "Fitting",
+    "Calibrating",
     "Scoring",
     "Finding regions",
     "Making the report",

@@ -12,7 +12,6 @@ from scipy import ndimage, sparse
 from adraster.detectors.projection import Projection, select
 from adraster.pipeline.model import Model
 from adraster.pipeline.progress import REGIONS, Progress
-from adraster.pipeline.sampling import scene_batch
 from adraster.pipeline.scoring import Flagged
 from adraster.pipeline.workers import Workers
 from adraster.raster.grid import Grid, apply
@@ -62,7 +61,7 @@ def find_regions(
     """Pixels that touch, at a corner too, are one region."""
     surprise, parts = workers.share(model.band_surprise), []
     tasks = (scene.map(_pieces, chunk.box, chunk, surprise) for chunk in flagged)
-    for done, part in enumerate(workers.map(tasks, scene_batch(scene))):
+    for done, part in enumerate(workers.map(tasks, scene.boxes_together)):
         progress(REGIONS, done / len(flagged))
         parts.append(part)
     pieces = _concatenated(parts, len(model.band_surprise.matrix))

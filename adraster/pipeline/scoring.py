@@ -10,7 +10,6 @@ import numpy as np
 from adraster.kernels.backend import using
 from adraster.pipeline.model import Model
 from adraster.pipeline.progress import SCORING, Progress
-from adraster.pipeline.sampling import scene_batch
 from adraster.pipeline.summary import Summary
 from adraster.pipeline.workers import Workers
 from adraster.raster.grid import Box
@@ -41,7 +40,7 @@ def score_blocks(
     tasks = (_task(job, model, box) for box in to_score)
     done, total = 0, scene.grid.height * scene.grid.width
     progress(SCORING, 0)
-    for block, box in zip(workers.map(tasks, scene_batch(scene)), to_yield, strict=True):
+    for block, box in zip(workers.map(tasks, scene.boxes_together), to_yield, strict=True):
         yield box, block
         done += block.size
         progress(SCORING, done / total)

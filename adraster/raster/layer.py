@@ -140,7 +140,8 @@ def as_delayed(task: Task, graphs: Graphs) -> Delayed:
     # One layer of its own: dask merges layers by name, and two slices of one array leave
     # different tasks in layers of the same name.
     tasks = {key: node for graph in graphs for key, node in graph.items()} | {task.key: task}
-    return Delayed(task.key, HighLevelGraph({task.key: tasks}, {task.key: set()}))
+    name = str(task.key)
+    return Delayed(name, HighLevelGraph({name: tasks}, {name: set()}))
 
 
 def run(build: Callable[[Graphs], Task]) -> Any:

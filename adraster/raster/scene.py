@@ -46,6 +46,11 @@ class Scene:
     masks: tuple[Area, ...] = field(default=(), repr=False)
     areas: dict[str, Area] = field(default_factory=dict, repr=False)
 
+    @property
+    def boxes_together(self) -> int:
+        """How many boxes to compute at once: boxes of a dask array share its chunks."""
+        return 32 if any(layer.lazy for image in self.images for layer in image.layers) else 1
+
     def chunk_shape(self, side: int | None = None) -> tuple[int, int]:
         """Rows and columns of a chunk: `side`, or else what suits the stored blocks."""
         return natural_chunk(self.images, self.grid) if side is None else (side, side)

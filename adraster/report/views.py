@@ -7,7 +7,6 @@ from itertools import groupby
 
 import numpy as np
 
-from adraster.pipeline.sampling import scene_batch
 from adraster.pipeline.workers import Workers
 from adraster.raster.grid import Box
 from adraster.raster.image import Image
@@ -45,7 +44,7 @@ class View:
         # From top to bottom, so that chips share the strips that they decode.
         ordered = sorted(set(boxes))
         tasks = (self.scene.map(_imagery, box) for box in ordered)
-        found = dict(zip(ordered, workers.map(tasks, scene_batch(self.scene)), strict=True))
+        found = dict(zip(ordered, workers.map(tasks, self.scene.boxes_together), strict=True))
         return [found[box] for box in boxes]
 
     def backdrop(self, step: int, workers: Workers) -> np.ndarray | None:
@@ -62,7 +61,7 @@ class View:
         reduced = np.empty((self.image.count, *shape), np.float32)
         boxes = [box for _, box in grid.box.cells(512, 512)]
         tasks = (self.scene.map(_imagery, b, -b.top % step, -b.left % step, step) for b in boxes)
-        for box, part in zip(boxes, workers.map(tasks, scene_batch(self.scene)), strict=True):
+        for box, part in zip(boxes, workers.map(tasks, self.scene.boxes_together), strict=True):
             reduced[:, *Box(*(-(-edge // step) for edge in box)).slices] = part
         return reduced
 

@@ -1,0 +1,93 @@
+"""Visiting a large scene in windows that are spread evenly over it, or over one of its areas."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from adraster.pipeline.workers import Workers
+from adraster.raster.grid import Box
+from adraster.raster.scene import Patch, Scene
+
+# A window inside one such square touches one stored tile, whatever the file's layout.
+_TILE = 256
+_ROUNDS = 8
+
+Corners = list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """About `wanted` squares of `core` pixels, each read with a margin of `halo`."""
+
+    core: int
+    halo: int
+    wanted: int
+    focus: str = ""
+
+    def visit(
+        self,
+        scene: Scene,
+        rng: np.random.Generator,
+        workers: Workers,
+        progress: Callable[[float], None],
+        function: Callable[..., Any],
+        *args: Any,
+    ) -> list[Any]:
+        """`function(patch, box, ground, *args)` of the windows that hold any ground.
+
+        `ground` marks the valid pixels of the core `box`, within the area in focus if there is one.
+        """
+        if self.focus:
+            rounds = self._covering(scene.coverage(self.focus, self.core), rng)
+        else:
+            rounds = self._lattices(scene.grid.shape, rng)
+        kept: list[tuple[float, Any]] = []
+        for corners in rounds:
+            boxes = [Box(0, 0, self.core, self.core).moved(*corner) for corner in corners]
+            tasks = (scene.map(self._look, b.grown(self.halo), b, function, *args) for b in boxes)
+            for done, result in enumerate(workers.map(tasks, scene.boxes_together)):
+                progress(done / len(boxes))
+                if result is not None:
+                    kept.append((rng.random(), result))
+            # Each round covers the whole scene, so stopping between rounds favours no part of it.
+            if len(kept) >= self.wanted // 2:
+                break
+        return [result for _, result in sorted(kept, key=lambda entry: entry[0])[: self.wanted]]
+
+    def _look(self, patch: Patch, box: Box, function: Callable[..., Any], *args: Any) -> Any:
+        ground = patch.valid & patch.areas[self.focus] if self.focus else patch.valid
+        ground = ground[box.within(box.grown(self.halo))]
+        return function(patch, box, ground, *args) if ground.any() else None
+
+    def _lattices(self, shape: tuple[int, int], rng: np.random.Generator) -> Iterator[Corners]:
+        """One jittered lattice after another. Windows share rows, which suits files in strips."""
+        height, width = shape
+        # Only the columns are drawn afresh in each row, so the rows lie twice as densely.
+        rows = round(2 * math.sqrt(self.wanted * height / width))
+        rows = int(np.clip(rows, 1, min(self.wanted, -(-height // self.core))))
+        cols = int(np.clip(round(self.wanted / rows), 1, -(-width // self.core)))
+        for _ in range(_ROUNDS):
+            tops = self._spread(height, rows, rng)
+            yield [(top, left) for top in tops for left in self._spread(width, cols, rng)]
+
+    def _spread(self, length: int, count: int, rng: np.random.Generator) -> list[int]:
+        """A start in each of `count` equal parts of an axis."""
+        tiles, play = -(-length // _TILE), _TILE - self.core - 2 * self.halo
+        if tiles >= count and play >= 0:
+            chosen = ((np.arange(count) + rng.random()) * tiles / count).astype(int)
+            return (chosen * _TILE + self.halo + rng.integers(play + 1, size=count)).tolist()
+        part = length / count
+        starts = np.arange(count) * part + rng.random(count) * max(part - self.core, 0)
+        return starts.astype(int).tolist()
+
+    def _covering(self, coverage: np.ndarray, rng: np.random.Generator) -> Iterator[Corners]:
+        """The cells that hold some of an area, evenly picked where there are too many."""
+        cells = np.argwhere(coverage) * self.core
+        stride = max(1, -(-len(cells) // self.wanted))
+        order = rng.random((-(-len(cells) // stride), stride)).argsort(axis=1)
+        for turn in order.T[:_ROUNDS]:
+            picks = np.arange(len(turn)) * stride + turn
+            yield [(top, left) for top, left in cells[picks[picks < len(cells)]].tolist()]
