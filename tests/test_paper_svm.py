@@ -57,7 +57,9 @@ def test_the_hinge_optimum_is_scipys(per_class, sigma, weight, seed):
     solutions = solve_hinge(matrix, labels, costs, lambdas, tolerance=1e-5)
     for lam, solution in zip(lambdas, solutions, strict=True):
         reached = hinge_objective(matrix, labels, costs, lam, solution)
-        assert reached == pytest.approx(hinge_lower_bound(matrix, labels, costs, lam), rel=1e-4)
+        # The costs sum to 1, so margins within the tolerance leave a gap of as much.
+        bound = hinge_lower_bound(matrix, labels, costs, lam)
+        assert reached == pytest.approx(bound, rel=1e-4, abs=1e-5)
 
 
 def test_the_hinge_optimum_is_scipys_beyond_one_working_set():

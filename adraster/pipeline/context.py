@@ -20,6 +20,7 @@ _SPOT_PRIORITY = (0.0, 2.5, 2.8, 5.0), (-1.0, 1.0, 3.0, 3.6)
 _FIELD_PRIORITY = (3.0, 3.4), (3.0, 4.2)
 # Weights beside the SVM's own evidence, which has 1.
 _SPOT_ENERGY, _SPOT_MISMATCH, _FIELD_ROUGHNESS = 0.2, 0.3, 0.6
+_CERTAIN = 2.75
 _DETAIL_SIGMA = 0.85
 # An edited copy leaves these logarithms no spread at all, and rounding must not pass for one.
 _LEAST_SPREAD = 0.05
@@ -112,6 +113,8 @@ class Channels:
         if self.texture:
             energy, mismatch, roughness = more
             field += heeded * mismatch + _FIELD_ROUGHNESS * roughness
+            # Or averaging would let a large parcel that is a little odd outrank a small certainty.
+            field += np.square(np.maximum(spot - _CERTAIN, 0))
             spot += _SPOT_ENERGY * energy + _SPOT_MISMATCH * blur(mismatch, 1, 1)
         if not self.radius:
             return [field, spot]
