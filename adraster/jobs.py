@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from adraster.errors import AdrasterError
 from adraster.kernels.backend import using
 from adraster.options import ChangeOptions, Options, TilesOptions
+from adraster.pipeline.calibration import threshold
 from adraster.pipeline.device import choose_devices
 from adraster.pipeline.fitting import fit_model
 from adraster.pipeline.inputs import input_files, open_inputs, open_model
 from adraster.pipeline.layers import check_region_pixels, write_layers
-from adraster.pipeline.progress import REPORT, Progress
-from adraster.pipeline.scoring import Flagged
+from adraster.pipeline.progress import REGIONS, REPORT, Progress
 from adraster.pipeline.summary import Summary
 from adraster.pipeline.workers import Workers
 from adraster.raster.outputs import Outputs
@@ -45,10 +46,10 @@ def run_job(
             from adraster.pipeline.model_file import save_model
 
             save_model(model, outputs.staged(options.save_model))
-        if output:
-            flagged = write_layers(summary, output, outputs, workers, progress)
-            if options.wants_regions:
-                _write_places(summary, flagged, output, outputs, workers, progress)
+        if options.wants_regions:
+            _write_with_places(summary, output, outputs, workers, progress)
+        elif output:
+            write_layers(summary, output, outputs, workers, progress, None)
     summary.written = list(map(str, paths))
     return summary
 
@@ -65,20 +66,16 @@ def _check(scene: Scene, output: Any, options: Options) -> None:
         check_region_pixels(math.prod(scene.grid.shape) * options.false_alarm_rate)
 
 
-def _write_places(
-    summary: Summary,
-    flagged: list[Flagged],
-    output: Any,
-    outputs: Outputs,
-    workers: Workers,
-    progress: Progress,
+def _write_with_places(
+    summary: Summary, output: Any, outputs: Outputs, workers: Workers, progress: Progress
 ) -> None:
-    from adraster.pipeline.regions import find_regions
+    from adraster.pipeline.regions import find_pieces, find_regions
 
     scene, options = summary.scene, summary.options
-    regions = find_regions(
-        scene, summary.model, flagged, options.min_area, options.top, workers, progress
-    )
+    outline = partial(find_pieces, threshold(options.false_alarm_rate))
+    pieces = write_layers(summary, output, outputs, workers, progress, outline)
+    progress(REGIONS, 0)
+    regions = find_regions(scene, pieces, options.min_area, options.top)
     summary.regions = f"Kept {len(regions):,} of {regions.found:,} regions."
     if options.regions:
         path = outputs.staged(options.regions)

@@ -17,14 +17,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from timing import describe_machine
-
 _CHANGE = "{python} -m adraster change {before} {after} -o out.tif --overwrite"
 _TILES = "{python} -m adraster tiles {before} -o out.tif --overwrite"
 _XARRAY = (
-    "import sys, adraster, rioxarray;"
-    "ab = [rioxarray.open_rasterio(p, chunks=(-1, 2048, 2048), lock=False) for p in sys.argv[1:]];"
-    "print(adraster.change(*ab).max().values)"
+    "import sys, adraster;"
+    "print(adraster.change(*map(adraster.open_image, sys.argv[1:])).max().values)"
 )
 _GAUSSIAN = ("chronochrome", "covariance-equalization", "hyperbolic", "ec-hyperbolic")
 JOBS = {
@@ -76,9 +73,7 @@ def main() -> None:
     names = dict.fromkeys(["floor", *(arguments.jobs or JOBS)])
     commands = {name: shlex.split(JOBS[name].format(**quoted)) for name in names}
 
-    print(
-        describe_machine(), "\n\n| Job | Seconds | Times the floor | Peak GB |\n|---|---|---|---|"
-    )
+    print("| Job | Seconds | Times the floor | Peak GB |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         seconds: dict[str, float] = {}
 
@@ -100,6 +95,10 @@ def main() -> None:
                     if "--overwrite" in words:
                         on_cluster = [*words, "--scheduler", cluster.scheduler_address]
                         report(f"{name}, {count} workers", on_cluster)
+    # Last, since a child's peak memory starts from what this process has loaded.
+    from timing import describe_machine
+
+    print(describe_machine())
 
 
 if __name__ == "__main__":

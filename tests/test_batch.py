@@ -79,7 +79,8 @@ def test_files_that_no_batch_wrote_need_overwrite(folder):
     "text",
     [
         "before,after,output,false_alarm_rate\nin/a.tif,été 2.tif,o.tif,0.01",
-        "sep=;\r\nBefore;After;Output;False alarm rate;\r\nin\\a.tif;été 2.tif;o.tif;0,01;\r\n;;;;\r\n",
+        "sep=;\r\nBefore;After;Output;False alarm rate;\r\nin\\a.tif;été 2.tif;o.tif;0,01;"
+        "\r\n;;;;\r\n",
         "My jobs\t\t\n\noutput\tnote\t before \tafter\t--false-alarm-rate\n"
         'o.tif\t"a\nb"\tin/a.tif \tété 2.tif\t1E-02\n',
     ],

@@ -4,8 +4,7 @@ import numpy as np
 
 from adraster.kernels.compiler import kernel
 
-MAX_KNOTS = 64
-_RUN = 512
+_CELLS = 4096
 
 
 @kernel
@@ -17,32 +16,30 @@ def interpolate(
     All float32 and one-dimensional; knots rise strictly. NaN stays NaN.
     """
     last = len(knots) - 1
-    edges = np.full(MAX_KNOTS, np.inf, np.float32)
-    slopes = np.zeros(MAX_KNOTS, np.float32)
+    lowest, highest = knots[0], knots[last]
+    edges, slopes = np.full(last + 2, np.inf, np.float32), np.zeros(last + 1, np.float32)
     for k in range(last + 1):
         edges[k] = knots[k]
     for k in range(last):
         slopes[k] = (levels[k + 1] - levels[k]) / (knots[k + 1] - knots[k])
-    lowest, highest = knots[0], knots[last]
+    # Equal cells remember a knot safely below them, which leaves hardly anything to search.
+    per_unit = _CELLS / (np.float64(highest) - lowest) if last else 0.0
+    below, k = np.zeros(_CELLS + 1, np.uint32), 0
+    for cell in range(_CELLS + 1):
+        while (np.float64(edges[k + 1]) - lowest) * per_unit < cell - 0.01:
+            k += 1
+        below[cell] = k
     out = np.empty(len(values), np.float32)
-    found = np.empty(_RUN, np.uint32)
-    for start in range(0, len(values), _RUN):
-        run, result = values[start : start + _RUN], out[start : start + _RUN]
-        # A binary search, one step for all pixels at a time: no branch, and no waiting for loads.
-        for i in range(len(run)):
-            found[i] = 0
-        step = np.uint32(MAX_KNOTS // 2)
-        while step:
-            if step <= last:
-                for i in range(len(run)):
-                    found[i] += step * np.uint32(run[i] >= edges[found[i] + step])
-            step = np.uint32(step // 2)
-        for i in range(len(run)):
-            value = run[i]
-            if value > highest:
-                result[i] = levels[last] + np.log1p((np.float64(value) - highest) / tail)
-            else:
-                at = found[i]
-                value = lowest if value < lowest else value
-                result[i] = levels[at] + slopes[at] * (value - edges[at])
+    for i in range(len(values)):
+        value = values[i]
+        if value <= highest:
+            value = max(value, lowest)
+            at = np.uint64(below[np.uint64((np.float64(value) - lowest) * per_unit)])
+            while value >= edges[at + np.uint64(1)]:
+                at += np.uint64(1)
+            out[i] = levels[at] + slopes[at] * (value - edges[at])
+        elif value > highest:
+            out[i] = levels[last] + np.log1p((np.float64(value) - highest) / tail)
+        else:
+            out[i] = value
     return out

@@ -15,6 +15,7 @@ import numpy as np
 from adraster.detectors.canonical import Canonical
 from adraster.detectors.projection import Projection, select
 from adraster.kernels.filters import local_mean
+from adraster.kernels.pixels import sum_squares
 
 _PAIRS = 3
 _SIGMA, _RADIUS = 5.0, 10
@@ -57,22 +58,23 @@ class Aligner:
         self, before: np.ndarray, after: np.ndarray, valid: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The pair, with the later image moved onto the earlier one place by place."""
-        width, has_data = valid.shape[1], np.pad(valid, self.shift)
+        has_data, complete = np.pad(valid, self.shift), valid.all()
         least = np.full(valid.shape, np.inf, np.float32)
-        moves = np.zeros((2, *valid.shape), np.int32)
+        steps, looks_back = np.zeros(valid.shape, np.int32), np.zeros(valid.shape, bool)
         for (down, right), mismatch, ahead in self._mismatches(before, after, valid):
-            mismatch = local_mean(mismatch, None if ahead.all() else ~ahead, _SIGMA, _RADIUS)
+            mismatch = local_mean(mismatch, None if complete else ~ahead, _SIGMA, _RADIUS)
             if (down, right) == self.usual:
                 mismatch *= np.float32(_CLEARLY_BETTER)
             # At an edge the partner is missing, and the later pixel looks back for its own.
             behind = valid & ~ahead & has_data[self._moved(valid.shape, -down, -right)]
             better = (ahead | behind) & (mismatch < least)
             np.copyto(least, mismatch, where=better)
-            step = np.int32(down * width + right)
-            np.copyto(moves[0], behind * -step, where=better)
-            np.copyto(moves[1], ahead * step, where=better)
+            np.copyto(steps, down * valid.shape[1] + right, where=better)
+            looks_back = looks_back & ~better | behind & better
         here = np.arange(valid.size).reshape(valid.shape)
-        return select(before, here + moves[0]), select(after, here + moves[1])
+        if looks_back.any():
+            before = select(before, here - steps * looks_back)
+        return before, select(after, here + steps * ~looks_back)
 
     def _moved(self, shape: tuple[int, ...], down: int, right: int) -> tuple[Any, slice, slice]:
         """Where an offset leads in an array that is padded by the shift."""
@@ -86,12 +88,13 @@ class Aligner:
         shift = self.shift
         u = np.where(valid, self.before(before), 0)
         v = np.pad(np.where(valid, self.after(after), 0), [(0, 0), (shift, shift), (shift, shift)])
-        has_partner = np.pad(valid, shift)
+        has_partner, ones = np.pad(valid, shift), np.ones((1, len(u)), np.float32)
         offsets = product(range(-shift, shift + 1), repeat=2)
         for down, right in sorted(offsets, key=lambda offset: math.hypot(*offset)):
             there = self._moved(valid.shape, down, right)
             both = valid & has_partner[there]
-            yield (down, right), np.log(1 + np.square(u - v[there]).sum(axis=0)) * both, both
+            squares = sum_squares((u - v[there]).reshape(len(u), -1), ones).reshape(valid.shape)
+            yield (down, right), np.log(1 + squares) * both, both
 
 
 def alignment_halo(shift: int) -> int:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adraster.kernels.lookup import MAX_KNOTS, interpolate
+from adraster.kernels.lookup import interpolate
 
+_KNOTS = 60
 # The curve follows the sample up to this rank, but a rate needs more values above it to be trusted.
 _TAIL_SAMPLES = 2
 _TRUSTED_SAMPLES = 10
@@ -28,7 +29,7 @@ class Scale:
         """The scale of these statistics of ordinary pixels."""
         ordered = np.sort(values.astype(np.float32, copy=False), axis=None)
         count = len(ordered)
-        shares = np.geomspace(1, _TAIL_SAMPLES / count, MAX_KNOTS - 5)
+        shares = np.geomspace(1, _TAIL_SAMPLES / count, _KNOTS)
         # The lowest scores get knots of their own, since most pixels have one.
         shares = np.concatenate([shares, [0.99, 0.95, 0.9, 0.75, 0.6]])
         knots = np.unique(ordered[(count * (1 - shares)).astype(int)])

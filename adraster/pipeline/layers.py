@@ -9,7 +9,7 @@ from adraster._version import __version__
 from adraster.errors import AdrasterError
 from adraster.pipeline.calibration import threshold
 from adraster.pipeline.progress import Progress
-from adraster.pipeline.scoring import Flagged, score_blocks
+from adraster.pipeline.scoring import Inspect, score_blocks
 from adraster.pipeline.summary import Summary
 from adraster.pipeline.workers import Workers
 from adraster.raster.outputs import Outputs
@@ -35,12 +35,17 @@ def layer_tags(summary: Summary) -> dict[str, str]:
 
 
 def write_layers(
-    summary: Summary, output: Any, outputs: Outputs, workers: Workers, progress: Progress
-) -> list[Flagged]:
-    """Count pixels into the summary, and return the flagged ones if regions will need them."""
+    summary: Summary,
+    output: Any,
+    outputs: Outputs,
+    workers: Workers,
+    progress: Progress,
+    inspect: Inspect | None,
+) -> list[Any]:
+    """Count pixels into the summary, and return what `inspect` found in the chunks."""
     scene, model, options = summary.scene, summary.model, summary.options
     tags, level = layer_tags(summary), threshold(options.false_alarm_rate)
-    flagged = []
+    findings = []
     with ExitStack() as stack:
 
         def writer(path: Any, dtype: str, nodata: float, description: str) -> LayerWriter:
@@ -52,7 +57,7 @@ def write_layers(
 
         layer = writer(output, "float32", np.nan, "statistic" if options.raw else "anomaly score")
         flags = options.flags and writer(options.flags, "uint8", _NO_FLAG, summary.operating_point)
-        for box, block in score_blocks(summary, workers, progress):
+        for box, block, found in score_blocks(summary, workers, progress, inspect):
             layer.write(box, block)
             scores = model.scale(block) if options.raw else block
             invalid, above = np.isnan(scores), scores >= level
@@ -60,12 +65,12 @@ def write_layers(
             summary.flagged += int(np.count_nonzero(above))
             if flags:
                 flags.write(box, np.where(invalid, np.uint8(_NO_FLAG), above))
-            if options.wants_regions and len(index := np.flatnonzero(above)):
+            if found:
                 check_region_pixels(summary.flagged)
-                flagged.append(Flagged(box, index.astype(np.int32), scores.take(index)))
+                findings.append(found)
     if not summary.valid:
         raise AdrasterError("No pixel is valid in every input; check nodata, masks and bounds.")
-    return flagged
+    return findings
 
 
 def check_region_pixels(count: float) -> None:

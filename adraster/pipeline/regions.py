@@ -9,12 +9,8 @@ import shapely
 from rasterio.features import shapes
 from scipy import ndimage, sparse
 
-from adraster.detectors.projection import Projection, select
 from adraster.pipeline.model import Model
-from adraster.pipeline.progress import REGIONS, Progress
-from adraster.pipeline.scoring import Flagged
-from adraster.pipeline.workers import Workers
-from adraster.raster.grid import Grid, apply
+from adraster.raster.grid import Box, Grid, apply
 from adraster.raster.scene import Patch, Scene
 
 _NAMED_BANDS = 3
@@ -39,7 +35,7 @@ class Regions:
 
 
 @dataclass(frozen=True)
-class _Pieces:
+class Pieces:
     """The parts of regions in one chunk. `sums` has pixels, score, then each band's surprise."""
 
     outlines: np.ndarray
@@ -49,22 +45,9 @@ class _Pieces:
     peak_positions: np.ndarray
 
 
-def find_regions(
-    scene: Scene,
-    model: Model,
-    flagged: list[Flagged],
-    min_area: float,
-    top: int | None,
-    workers: Workers,
-    progress: Progress,
-) -> Regions:
-    """Pixels that touch, at a corner too, are one region."""
-    surprise, parts = workers.share(model.band_surprise), []
-    tasks = (scene.map(_pieces, chunk.box, chunk, surprise) for chunk in flagged)
-    for done, part in enumerate(workers.map(tasks, scene.boxes_together)):
-        progress(REGIONS, done / len(flagged))
-        parts.append(part)
-    pieces = _concatenated(parts, len(model.band_surprise.matrix))
+def find_regions(scene: Scene, parts: list[Pieces], min_area: float, top: int | None) -> Regions:
+    """Join the chunks' pieces. Pixels that touch, at a corner too, are one region."""
+    pieces = _concatenated(parts, scene.images[-1].count)
     owner = _owners(pieces)
     count = int(owner.max(initial=-1)) + 1
     sums = np.zeros((count, pieces.sums.shape[1]))
@@ -96,22 +79,26 @@ def find_regions(
     return Regions(scene.grid, outlines, columns, count)
 
 
-def _pieces(patch: Patch, chunk: Flagged, surprise: Projection) -> _Pieces:
-    box, index = chunk.box, chunk.index
-    mask = np.zeros(box.shape, bool)
-    mask.flat[index] = True
+def find_pieces(
+    level: float, patch: Patch, model: Model, box: Box, block: np.ndarray
+) -> Pieces | None:
+    """Outline what scores `level` or more in a chunk. The patch has the model's margin."""
+    mask, halo = block >= level, model.scorer.halo
+    rows, cols = np.nonzero(mask)
+    if not len(rows):
+        return None
     labels, count = ndimage.label(mask, np.ones((3, 3)))
-    owner = labels.flat[index] - 1
-    bands = surprise(*(select(image, index) for image in patch.images))
-    values = np.ones(len(index)), chunk.scores, *bands
+    owner, scores = labels[rows, cols] - 1, block[rows, cols]
+    bands = model.band_surprise(*(image[:, rows + halo, cols + halo] for image in patch.images))
+    values = np.ones(len(rows)), scores, *bands
     sums = np.column_stack([np.bincount(owner, weights, count) for weights in values])
-    by_score = np.argsort(-chunk.scores, kind="stable")
+    by_score = np.argsort(-scores, kind="stable")
     peak = by_score[np.unique(owner[by_score], return_index=True)[1]]
     corner = np.array([box.top, box.left])
-    positions = np.column_stack(np.unravel_index(index[peak], box.shape)) + corner
+    positions = np.column_stack([rows[peak], cols[peak]]) + corner
     outlines = _outlines(labels, mask, corner[::-1])
     on_border = (shapely.bounds(outlines) == (box.left, box.top, box.right, box.bottom)).any(axis=1)
-    return _Pieces(outlines, on_border, sums, chunk.scores[peak], positions)
+    return Pieces(outlines, on_border, sums, scores[peak], positions)
 
 
 def _outlines(labels: np.ndarray, mask: np.ndarray, corner: np.ndarray) -> np.ndarray:
@@ -126,8 +113,8 @@ def _outlines(labels: np.ndarray, mask: np.ndarray, corner: np.ndarray) -> np.nd
     return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)
 
 
-def _concatenated(parts: list[_Pieces], bands: int) -> _Pieces:
-    none = _Pieces(
+def _concatenated(parts: list[Pieces], bands: int) -> Pieces:
+    none = Pieces(
         np.empty(0, object),
         np.empty(0, bool),
         np.empty((0, 2 + bands)),
@@ -135,10 +122,10 @@ def _concatenated(parts: list[_Pieces], bands: int) -> _Pieces:
         np.empty((0, 2), int),
     )
     columns = zip(*(vars(part).values() for part in (none, *parts)), strict=True)
-    return _Pieces(*map(np.concatenate, columns))
+    return Pieces(*map(np.concatenate, columns))
 
 
-def _owners(pieces: _Pieces) -> np.ndarray:
+def _owners(pieces: Pieces) -> np.ndarray:
     """The region that each piece belongs to."""
     count, border = len(pieces.outlines), np.flatnonzero(pieces.on_border)
     outlines = pieces.outlines[border]

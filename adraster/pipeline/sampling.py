@@ -23,8 +23,8 @@ MIN_PIXELS = 64
 _WHOLE_PIXELS = 1_500_000
 _MAX_PIXELS = 4_000_000
 _MAX_BYTES = 192 << 20
-_WINDOWS = 256
-_CORE, _LARGEST_CORE = 48, 224
+_WINDOWS, _CORE = 128, 64
+_CALIBRATION_WINDOWS, _LARGEST_CORE = 256, 224
 
 
 @dataclass(frozen=True)
@@ -91,15 +91,15 @@ def calibration_windows(scene: Scene, sample: Sample, halo: int, focus: str) -> 
     """Where to measure the scale, unless the sample is much of the ground already.
 
     High scores come in clumps, of which a sample that fits in memory meets too few. These windows
-    are larger, and only their scores are kept. They are no more in number than the sample's, since
-    a window's main cost is decoding the tile that it lies in.
+    are larger, and only their scores are kept. Many bands make them fewer, since a window's main
+    cost is decoding the tile that it lies in.
     """
     if sample.whole:
         return None
     ground = scene.coverage(focus, _CORE).sum() * _CORE**2 if focus else math.prod(scene.grid.shape)
     if ground <= 2 * _WINDOWS * _CORE**2:
         return None
-    wanted = max(4, min(_WINDOWS, _room(scene) // _CORE**2))
+    wanted = max(4, min(_CALIBRATION_WINDOWS, _room(scene) // _CORE**2))
     pixels = max(ground / 4, min(ground / 2, _MAX_PIXELS))
     return Windows(min(_LARGEST_CORE, math.isqrt(int(pixels / wanted))), halo, wanted, focus)
 

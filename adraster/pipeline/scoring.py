@@ -1,7 +1,6 @@
 """Scoring a scene chunk by chunk: as a stream for the writer, or as a dask array."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from itertools import tee
 from typing import Any
 
@@ -15,14 +14,8 @@ from adraster.pipeline.workers import Workers
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
 
-
-@dataclass(frozen=True)
-class Flagged:
-    """The flagged pixels of a chunk: flat positions in its box, and their scores."""
-
-    box: Box
-    index: np.ndarray
-    scores: np.ndarray
+# Looks at a chunk and its calibrated scores while its pixels are still at hand.
+Inspect = Callable[[Patch, Model, Box, np.ndarray], Any]
 
 
 def chunks(scene: Scene, side: int | None) -> Iterator[Box]:
@@ -33,15 +26,16 @@ def chunks(scene: Scene, side: int | None) -> Iterator[Box]:
 
 
 def score_blocks(
-    job: Summary, workers: Workers, progress: Progress
-) -> Iterator[tuple[Box, np.ndarray]]:
+    job: Summary, workers: Workers, progress: Progress, inspect: Inspect | None
+) -> Iterator[tuple[Box, np.ndarray, Any]]:
+    """Each chunk's box, its block of the layer, and what `inspect` made of it on the worker."""
     scene, model = job.scene, workers.share(job.model)
     to_score, to_yield = tee(chunks(scene, job.options.chunk_size))
-    tasks = (_task(job, model, box) for box in to_score)
+    tasks = (_task(score_and_inspect, job, model, box, inspect) for box in to_score)
     done, total = 0, scene.grid.height * scene.grid.width
     progress(SCORING, 0)
-    for block, box in zip(workers.map(tasks, scene.boxes_together), to_yield, strict=True):
-        yield box, block
+    for (block, found), box in zip(workers.map(tasks, scene.boxes_together), to_yield, strict=True):
+        yield box, block, found
         done += block.size
         progress(SCORING, done / total)
 
@@ -52,16 +46,23 @@ def score_lazily(job: Summary) -> Any:
     scene, model = job.scene, dask.delayed(job.model, traverse=False)
     rows: dict[int, list[Any]] = {}
     for _, box in scene.grid.box.cells(*scene.chunk_shape(job.options.chunk_size)):
-        block = dask.array.from_delayed(_task(job, model, box), box.shape, np.float32)
+        block = dask.array.from_delayed(_task(score, job, model, box), box.shape, np.float32)
         rows.setdefault(box.top, []).append(block)
     return dask.array.block(list(rows.values()))
 
 
-def _task(job: Summary, model: Any, box: Box) -> Any:
+def _task(function: Callable[..., Any], job: Summary, model: Any, box: Box, *more: Any) -> Any:
     grown = box.grown(job.model.scorer.halo)
-    return job.scene.map(score, grown, model, box, job.options.raw, job.device)
+    return job.scene.map(function, grown, model, box, job.options.raw, job.device, *more)
 
 
 def score(patch: Patch, model: Model, box: Box, raw: bool, device: str) -> np.ndarray:
     with using(device):
         return model.score(patch, box, raw)
+
+
+def score_and_inspect(
+    patch: Patch, model: Model, box: Box, raw: bool, device: str, inspect: Inspect | None
+) -> tuple[np.ndarray, Any]:
+    block = score(patch, model, box, raw, device)
+    return block, inspect and inspect(patch, model, box, model.scale(block) if raw else block)

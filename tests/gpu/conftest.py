@@ -10,10 +10,6 @@ import pytest
 from adraster.kernels.backend import find_gpu
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "card: needs an NVIDIA card and CuPy")
-
-
 @pytest.fixture(scope="session")
 def lacking():
     """Skips for want of a tool, except in CI, where nothing else would prove the GPU's code."""
