@@ -53,7 +53,10 @@ class EllipticalModel:
 
     def score(self, *images: np.ndarray) -> np.ndarray:
         def statistic(points: np.ndarray) -> np.ndarray:
-            terms = np.log1p(sum_squares(points, self.weights)) * self.factors[:, None]
+            ratios = sum_squares(points, self.weights)
+            # log is several times faster, and as good until a large nu magnifies its rounding.
+            logs = np.log(1 + ratios) if self.factors[0] < 100 else np.log1p(ratios)
+            terms = logs * self.factors[:, None]
             return terms[0] + terms[1] + terms[2] + np.float32(self.constant)
 
         return self.projection.map(statistic, images)

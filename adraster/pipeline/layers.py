@@ -59,7 +59,7 @@ def write_layers(
         flags = options.flags and writer(options.flags, "uint8", _NO_FLAG, summary.operating_point)
         for box, block, found in score_blocks(summary, workers, progress, inspect):
             layer.write(box, block)
-            scores = model.scale(block) if options.raw else block
+            scores = model.calibrated(block) if options.raw else block
             invalid, above = np.isnan(scores), scores >= level
             summary.valid += block.size - int(np.count_nonzero(invalid))
             summary.flagged += int(np.count_nonzero(above))

@@ -10,6 +10,9 @@ from adraster.pipeline.calibration import Scale
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch
 
+# A score keeps 16 significant bits. The last byte would be noise, and a third of the file.
+_KEPT_BITS = np.uint32(0xFFFFFF00)
+
 
 class Scorer(Protocol):
     @property
@@ -36,6 +39,12 @@ class Model:
     # One row for each band of the last image: how far it is from what was expected, in deviations.
     band_surprise: Projection
 
+    def calibrated(self, statistic: np.ndarray) -> np.ndarray:
+        scores = self.scale(statistic)
+        bits = scores.view(np.uint32)
+        bits &= _KEPT_BITS
+        return scores
+
     def score(self, patch: Patch, box: Box, raw: bool) -> np.ndarray:
         """The layer's values in `box`, from a patch of that box grown by the halo."""
         outer = box.grown(self.scorer.halo)
@@ -44,6 +53,6 @@ class Model:
         if not valid.any():
             return np.full(box.shape, np.nan, np.float32)
         values = self.scorer.statistic(patch.images, patch.valid, (outer.top, outer.left))[inner]
-        values = np.ascontiguousarray(values) if raw else self.scale(values)
+        values = np.ascontiguousarray(values) if raw else self.calibrated(values)
         values[~valid] = np.nan
         return values

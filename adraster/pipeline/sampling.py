@@ -23,8 +23,8 @@ MIN_PIXELS = 64
 _WHOLE_PIXELS = 1_500_000
 _MAX_PIXELS = 4_000_000
 _MAX_BYTES = 192 << 20
-_WINDOWS, _CORE = 128, 64
-_CALIBRATION_WINDOWS, _LARGEST_CORE = 256, 224
+_WINDOWS = 128
+_CORE, _LARGEST_CORE = 64, 320
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def calibration_windows(scene: Scene, sample: Sample, halo: int, focus: str) -> 
     ground = scene.coverage(focus, _CORE).sum() * _CORE**2 if focus else math.prod(scene.grid.shape)
     if ground <= 2 * _WINDOWS * _CORE**2:
         return None
-    wanted = max(4, min(_CALIBRATION_WINDOWS, _room(scene) // _CORE**2))
+    wanted = max(4, min(_WINDOWS, _room(scene) // (2 * _CORE**2)))
     pixels = max(ground / 4, min(ground / 2, _MAX_PIXELS))
     return Windows(min(_LARGEST_CORE, math.isqrt(int(pixels / wanted))), halo, wanted, focus)
 

@@ -65,4 +65,4 @@ def score_and_inspect(
     patch: Patch, model: Model, box: Box, raw: bool, device: str, inspect: Inspect | None
 ) -> tuple[np.ndarray, Any]:
     block = score(patch, model, box, raw, device)
-    return block, inspect and inspect(patch, model, box, model.scale(block) if raw else block)
+    return block, inspect and inspect(patch, model, box, model.calibrated(block) if raw else block)

@@ -11,8 +11,8 @@ from adraster.pipeline.workers import Workers
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
 
-# A window inside one such square touches one stored tile, whatever the file's layout.
-_TILE = 256
+# Windows keep inside such squares, so that each touches few stored tiles in any layout.
+_TILE = 512
 _ROUNDS = 8
 
 Corners = list[tuple[int, int]]
@@ -67,6 +67,8 @@ class Windows:
         height, width = shape
         # Only the columns are drawn afresh in each row, so the rows lie twice as densely.
         rows = round(2 * math.sqrt(self.wanted * height / width))
+        if self.wanted <= (height // _TILE) * (width // _TILE):
+            rows = min(rows, -(-height // _TILE))
         rows = int(np.clip(rows, 1, min(self.wanted, -(-height // self.core))))
         cols = int(np.clip(round(self.wanted / rows), 1, -(-width // self.core)))
         for _ in range(_ROUNDS):
