@@ -1,9 +1,9 @@
 """Running tasks on a dask.distributed cluster, and noticing when it cannot."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -13,6 +13,7 @@ from distributed import Client, KilledWorker, get_client
 
 from adraster._version import __version__
 from adraster.errors import AdrasterError
+from adraster.pipeline.allocator import reuse_freed_memory
 from adraster.pipeline.workers import Workers
 
 _CONNECT_SECONDS = 10
@@ -20,6 +21,8 @@ _WORKER_SECONDS = 30
 
 
 class Cluster(Workers):
+    local = False
+
     def __init__(self, client: Client) -> None:
         self._client, self._address = client, client.scheduler.address
         self.threads = self._wait_for_workers()
@@ -29,6 +32,11 @@ class Cluster(Workers):
     def share(self, value: Any) -> Any:
         # A task, unlike scattered data, is run again when the worker that holds it dies.
         return self._client.submit(lambda: value, key=f"shared-{uuid4().hex}")
+
+    def on_every_worker(self, function: Callable[..., None], *args: Any) -> None:
+        if self._client.status == "running":
+            with self._explained():
+                self._client.run(function, *args, on_error="ignore")
 
     def _start(self, group: list[Delayed]) -> Any:
         with self._explained():
@@ -111,18 +119,25 @@ class Cluster(Workers):
 @contextmanager
 def open_cluster(scheduler: str | None) -> Iterator[Cluster | None]:
     """The cluster at this address or scheduler file, else the active client's, if there is one."""
-    if not scheduler:
+    with ExitStack() as stack:
+        client = stack.enter_context(closing(_connect(str(scheduler)))) if scheduler else _active()
+        if client is None:
+            yield None
+            return
+        cluster = Cluster(client)
+        cluster.on_every_worker(reuse_freed_memory, True)
         try:
-            active = get_client()
-        except ValueError:
-            active = None
-        yield Cluster(active) if active else None
-        return
-    client = _connect(str(scheduler))
+            yield cluster
+        finally:
+            with suppress(AdrasterError):  # a lost cluster needs no tidying
+                cluster.on_every_worker(reuse_freed_memory, False)
+
+
+def _active() -> Client | None:
     try:
-        yield Cluster(client)
-    finally:
-        client.close()
+        return get_client()
+    except ValueError:
+        return None
 
 
 def _connect(scheduler: str) -> Client:

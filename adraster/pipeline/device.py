@@ -7,7 +7,7 @@ import dask
 
 from adraster.kernels.backend import find_gpu, no_gpu
 from adraster.options import Options
-from adraster.pipeline.workers import Threads, Workers
+from adraster.pipeline.workers import Workers
 from adraster.raster.scene import Scene
 
 # What one core spends on a megapixel in the loops that a GPU takes over, roughly.
@@ -36,7 +36,7 @@ _CPU = Devices("cpu", "cpu", "the CPU")
 
 def choose_devices(scene: Scene, method: str, options: Options, workers: Workers) -> Devices:
     """Under "auto" the fit stays on the CPU: it is small, and then no card changes the model."""
-    device, local = options.device, isinstance(workers, Threads)
+    device, local = options.device, workers.local
     seconds = math.prod(scene.grid.shape) / 1e6 * _CORE_SECONDS.get(method, 0) / workers.threads
     if device == "cpu" or (device == "auto" and seconds < _START_SECONDS):
         return _CPU

@@ -81,7 +81,7 @@ def _refuse_copies(scene: Scene, sample: Sample, workers: Workers) -> None:
         return
     # The sample may have missed an edited patch, so look on until something differs.
     error = workers.share(QuadraticModel.of(pair.moments, pair.band_residuals()))
-    tasks = (scene.map(_differs, box, error) for box in chunks(scene, None))
+    tasks = (scene.map(_differs, box, error) for box in chunks(scene, None, workers))
     if not any(workers.map(tasks, scene.boxes_together)):
         first, second = (image.name for image in scene.images)
         raise AdrasterError(

@@ -16,6 +16,7 @@ from adraster.errors import AdrasterError
 from adraster.pipeline.progress import SAMPLING, Progress
 from adraster.pipeline.windows import Windows
 from adraster.pipeline.workers import Workers
+from adraster.raster.chunks import bytes_per_pixel
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
 
@@ -83,8 +84,7 @@ def _windows(
 
 def _room(scene: Scene) -> int:
     """How many pixels a sample may hold."""
-    pixel_bytes = sum(image.count * image.dtype.itemsize for image in scene.images)
-    return min(_MAX_PIXELS, _MAX_BYTES // pixel_bytes)
+    return min(_MAX_PIXELS, _MAX_BYTES // bytes_per_pixel(scene.images))
 
 
 def calibration_windows(scene: Scene, sample: Sample, halo: int, focus: str) -> Windows | None:

@@ -11,6 +11,7 @@ from adraster.pipeline.model import Model
 from adraster.pipeline.progress import SCORING, Progress
 from adraster.pipeline.summary import Summary
 from adraster.pipeline.workers import Workers
+from adraster.raster.chunks import enlarged
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
 
@@ -18,9 +19,11 @@ from adraster.raster.scene import Patch, Scene
 Inspect = Callable[[Patch, Model, Box, np.ndarray], Any]
 
 
-def chunks(scene: Scene, side: int | None) -> Iterator[Box]:
+def chunks(scene: Scene, side: int | None, workers: Workers) -> Iterator[Box]:
     """Row by row within upright panels, so that the margins of a chunk are still in the cache."""
     rows, cols = scene.chunk_shape(side)
+    if side is None and not workers.local and scene.boxes_together == 1:
+        rows, cols = enlarged((rows, cols), scene.images, scene.grid, 4 * workers.threads)
     for _, panel in scene.grid.box.cells(scene.grid.height, scene.panel_width(cols)):
         yield from (box for _, box in panel.cells(rows, cols))
 
@@ -30,7 +33,7 @@ def score_blocks(
 ) -> Iterator[tuple[Box, np.ndarray, Any]]:
     """Each chunk's box, its block of the layer, and what `inspect` made of it on the worker."""
     scene, model = job.scene, workers.share(job.model)
-    to_score, to_yield = tee(chunks(scene, job.options.chunk_size))
+    to_score, to_yield = tee(chunks(scene, job.options.chunk_size, workers))
     tasks = (_task(score_and_inspect, job, model, box, inspect) for box in to_score)
     done, total = 0, scene.grid.height * scene.grid.width
     progress(SCORING, 0)

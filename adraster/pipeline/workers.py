@@ -19,6 +19,8 @@ class Workers:
 
     threads: int
     description: str
+    # Whether tasks run in this process, and so share its cache of decoded blocks.
+    local = True
 
     def share(self, value: Any) -> Any:
         """What to pass to tasks so that `value` travels only once."""

@@ -1,5 +1,6 @@
 """The size of chunk that suits how the images are stored."""
 
+import math
 from collections.abc import Sequence
 
 from adraster.raster.cache import DISK_BYTES, WAITING_BYTES
@@ -14,8 +15,12 @@ MIN_STRIP_ROWS = 16
 MAX_PANEL = 16384
 
 
+def bytes_per_pixel(images: Sequence[Image]) -> int:
+    return sum(image.count * image.dtype.itemsize for image in images)
+
+
 def natural_chunk(images: Sequence[Image], grid: Grid) -> tuple[int, int]:
-    pixel_bytes = sum(image.count * image.dtype.itemsize for image in images)
+    pixel_bytes = bytes_per_pixel(images)
     pixels = min(CHUNK_PIXELS, CHUNK_BYTES // pixel_bytes)
     layers = [layer for image in images for layer in image.layers]
     aligned = [layer for layer in layers if isinstance(layer.placement, Shift)]
@@ -38,6 +43,18 @@ def natural_chunk(images: Sequence[Image], grid: Grid) -> tuple[int, int]:
     while rows * cols > pixels:
         rows, cols = (-(-rows // 2), cols) if rows >= cols else (rows, -(-cols // 2))
     return min(rows, grid.height), min(cols, grid.width)
+
+
+def enlarged(
+    chunk: tuple[int, int], images: Sequence[Image], grid: Grid, least_count: int
+) -> tuple[int, int]:
+    """A multiple of `chunk` for a cluster, where each worker decodes a margin's blocks anew."""
+    (rows, cols), fair_share = chunk, grid.height * grid.width // least_count
+    pixels = min(5 * CHUNK_PIXELS // 2, 2 * CHUNK_BYTES // bytes_per_pixel(images), fair_share)
+    times = max(1, pixels // (rows * cols))
+    if cols >= grid.width:
+        return rows * times, cols
+    return rows * math.isqrt(times), cols * math.isqrt(times)
 
 
 def panel_width(images: Sequence[Image], grid: Grid, cols: int) -> int:
