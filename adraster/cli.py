@@ -12,7 +12,8 @@ import click
 
 from adraster._version import __version__
 from adraster.errors import AdrasterError
-from adraster.options import Spec, declared, flag, make_options
+from adraster.options import declared, make_options
+from adraster.specs import Spec, flag
 
 _PLACEHOLDERS = {
     "integer": "N",

@@ -4,12 +4,12 @@ Only the standard library is imported here: QGIS's Python and `--help` both read
 """
 
 import math
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
 from adraster.errors import AdrasterError
+from adraster.specs import Spec, checked
 
 CHANGE_METHODS = (
     "svm",
@@ -27,24 +27,6 @@ TILES_METHODS = ("rbm", "rx", "tile-rx")
 
 _MAPS = ("change", "tiles")
 _PAIRS = ("change", "compare")
-
-
-@dataclass(frozen=True)
-class Spec:
-    """How an option is shown and checked.
-
-    kind is one of: choice, integer, number, flag, text, bands, numbers, extent, area (a raster or
-    polygons), areas (several), model (a file to read) and output (a file to write).
-    """
-
-    kind: str
-    help: str
-    commands: tuple[str, ...] = ("change", "tiles", "compare")
-    choices: tuple[str, ...] = ()
-    limits: tuple[float, float] = (-math.inf, math.inf)
-    suffixes: tuple[str, ...] = ()
-    # A saved model fixes the options that shape the fit.
-    shapes_fit: bool = False
 
 
 def _option(default: Any, kind: str, help: str, **spec: Any) -> Any:
@@ -147,7 +129,7 @@ class Options:
             if value is None:
                 value = option.default
             else:
-                value = _checked(option.name, option.metadata["spec"], value)
+                value = checked(option.name, option.metadata["spec"], value)
             object.__setattr__(self, option.name, value)
         if self.mask_values and not self.mask:
             raise AdrasterError("--mask-values picks classes of a mask; give the --mask too.")
@@ -269,69 +251,3 @@ def make_options(command: str, given: Mapping[str, Any]) -> Any:
     for name in given.keys() - known.keys():
         raise AdrasterError(f"{command} has no option {name!r}; it has {', '.join(known)}.")
     return COMMANDS[command](**given)
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _checked(name: str, spec: Spec, value: Any) -> Any:
-    try:
-        return _converted(spec, value)
-    except (TypeError, ValueError):
-        low, high = (f"{limit:.12g}" for limit in spec.limits)
-        wanted = {
-            "choice": f"one of {', '.join(spec.choices)}",
-            "integer": f"a whole number from {low} to {high}",
-            "number": f"a number from {low} to {high}",
-            "bands": "band numbers or names with commas between, such as 2,3,4 or 1-6",
-            "numbers": "numbers with commas between",
-            "extent": "LEFT,BOTTOM,RIGHT,TOP, with left below right and bottom below top",
-            "flag": "true or false",
-        }[spec.kind]
-        raise AdrasterError(f"{flag(name)} must be {wanted}, not {value!r}.") from None
-
-
-def _converted(spec: Spec, value: Any) -> Any:
-    match spec.kind:
-        case "choice":
-            acceptable = value in spec.choices
-        case "flag":
-            acceptable = value in (True, False)
-            value = bool(value)
-        case "integer" | "number":
-            whole = int if isinstance(value, str) else operator.index
-            value = whole(value) if spec.kind == "integer" else float(value)
-            acceptable = spec.limits[0] <= value <= spec.limits[1]
-        case "bands":
-            value = tuple(band for item in _items(value) for band in _bands(item))
-            acceptable = bool(value)
-        case "numbers":
-            return tuple(map(float, _items(value)))
-        case "extent":
-            value = left, bottom, right, top = tuple(map(float, _items(value)))
-            acceptable = -math.inf < left < right < math.inf and -math.inf < bottom < top < math.inf
-        case "areas":
-            return tuple(value) if isinstance(value, list | tuple) else (value,)
-        case _:
-            return value
-    if not acceptable:
-        raise ValueError(value)
-    return value
-
-
-def _items(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",")]
-    return list(value) if hasattr(value, "__iter__") else [value]
-
-
-def _bands(item: Any) -> list[int | str]:
-    if not isinstance(item, str):
-        return [operator.index(item)]
-    first, dash, last = item.partition("-")
-    if not (first.isdecimal() and (last.isdecimal() or not dash)):
-        return [item]
-    if not int(first) <= int(last or first) < 10**6:
-        raise ValueError(item)
-    return list(range(int(first), int(last or first) + 1))

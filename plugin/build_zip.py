@@ -39,8 +39,9 @@ def _manifest(setup: configparser.ConfigParser, source: dict[str, bytes]) -> dic
     """What the plugin must know of the engine, as data, since it may not import it."""
     sys.path.insert(0, str(ROOT))
     from adraster import __version__
-    from adraster.options import COMMANDS, declared, flag
+    from adraster.options import COMMANDS, declared
     from adraster.pipeline.progress import STAGES
+    from adraster.specs import flag
 
     return {
         "version": __version__,

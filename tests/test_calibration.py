@@ -58,3 +58,10 @@ def test_a_small_ordinary_area_is_found_in_a_large_scene():
     normal = xr.DataArray(shown, dims=("y", "x"))
     result = adraster.change(labelled(before), labelled(after), normal=normal).values
     assert np.mean(result[shown == 1] >= 2) == pytest.approx(0.01, rel=0.15)
+
+
+def test_a_little_valid_ground_is_found_in_a_large_scene():
+    pair = np.full((2, 1, 4000, 4000), np.nan, "float32")
+    pair[..., 3010:3106, 700:820] = random_pair(bands=(1, 1))
+    result = adraster.change(*map(labelled, pair)).values[3010:3106, 700:820]
+    assert np.mean(result >= 2) == pytest.approx(0.01, rel=0.15)

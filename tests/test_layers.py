@@ -8,7 +8,7 @@ import pytest
 import adraster
 
 LAYERS = ["kernels", "detectors", "raster", "pipeline", "report"]
-BASICS = {"errors", "options", "_version"}
+BASICS = {"errors", "options", "specs", "_version"}
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -13,8 +13,9 @@ from typing import Any
 import charset_normalizer
 
 from adraster.errors import AdrasterError
-from adraster.options import declared, flag
+from adraster.options import declared
 from adraster.raster.locations import is_remote
+from adraster.specs import flag
 
 _SOURCES = {"change": ("before", "after"), "tiles": ("image",)}
 _SPECS = {name: spec for command in _SOURCES for name, (spec, _) in declared(command).items()}

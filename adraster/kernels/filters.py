@@ -12,17 +12,6 @@ def blur(plane: np.ndarray, sigma: float, radius: int) -> np.ndarray:
     return _separable(np.ascontiguousarray(plane, np.float32), taps.astype(np.float32))
 
 
-def local_mean(
-    plane: np.ndarray, invalid: np.ndarray | None, sigma: float, radius: int
-) -> np.ndarray:
-    """The mean of the valid neighbours. The plane is 0 where it is invalid."""
-    mean = blur(plane, sigma, radius)
-    if invalid is not None:
-        # This divisor is exactly 1 away from invalid pixels, as in a chunk that has none.
-        mean /= np.maximum(1 - blur(invalid, sigma, radius), np.float32(1e-6))
-    return mean
-
-
 @kernel
 def _separable(plane: np.ndarray, taps: np.ndarray) -> np.ndarray:
     height, width = plane.shape

@@ -14,7 +14,7 @@ import numpy as np
 
 from adraster.detectors.canonical import Canonical
 from adraster.detectors.projection import Projection, select
-from adraster.kernels.filters import local_mean
+from adraster.kernels.filters import blur
 from adraster.kernels.pixels import sum_squares
 
 _PAIRS = 3
@@ -58,11 +58,13 @@ class Aligner:
         self, before: np.ndarray, after: np.ndarray, valid: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The pair, with the later image moved onto the earlier one place by place."""
-        has_data, complete = np.pad(valid, self.shift), valid.all()
+        has_data = np.pad(valid, self.shift)
         least = np.full(valid.shape, np.inf, np.float32)
         steps, looks_back = np.zeros(valid.shape, np.int32), np.zeros(valid.shape, bool)
         for (down, right), mismatch, ahead in self._mismatches(before, after, valid):
-            mismatch = local_mean(mismatch, None if complete else ~ahead, _SIGMA, _RADIUS)
+            # Beyond the block counts as missing too, as it does around a scene.
+            mismatch = blur(mismatch, _SIGMA, _RADIUS)
+            mismatch /= np.maximum(blur(ahead, _SIGMA, _RADIUS), np.float32(1e-6))
             if (down, right) == self.usual:
                 mismatch *= np.float32(_CLEARLY_BETTER)
             # At an edge the partner is missing, and the later pixel looks back for its own.

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from adraster.kernels.filters import blur, local_mean
+from adraster.kernels.filters import blur
 from adraster.pipeline.calibration import Scale
 
 # Each channel's rank is bent from the first levels to the second. Spots are few by nature, so
@@ -122,7 +122,7 @@ class Channels:
         reach, half = max(1, self.radius - 2), max(1, self.radius // 2)
         field = blur(field, self.radius / 8, -(-self.radius // 3)) + blur(field, reach / 2, reach)
         # Quiet surroundings do not make an ordinary pixel odd.
-        return [field, spot - np.maximum(local_mean(spot, invalid, max(1, half / 2), half), 0)]
+        return [field, spot - np.maximum(_local_mean(spot, invalid, max(1, half / 2), half), 0)]
 
 
 @dataclass(frozen=True)
@@ -153,6 +153,17 @@ def _zeroed(plane: np.ndarray, invalid: np.ndarray | None) -> np.ndarray:
     return plane if invalid is None else np.where(invalid, np.float32(0), plane)
 
 
+def _local_mean(
+    plane: np.ndarray, invalid: np.ndarray | None, sigma: float, radius: int
+) -> np.ndarray:
+    """The mean of the valid neighbours. The plane is 0 where it is invalid."""
+    mean = blur(plane, sigma, radius)
+    if invalid is not None:
+        # This divisor is exactly 1 away from invalid pixels, as in a chunk that has none.
+        mean /= np.maximum(1 - blur(invalid, sigma, radius), np.float32(1e-6))
+    return mean
+
+
 def _details(planes: list[np.ndarray], invalid: np.ndarray | None) -> list[np.ndarray]:
     planes = [_zeroed(plane, invalid) for plane in planes]
-    return [_zeroed(p - local_mean(p, invalid, _DETAIL_SIGMA, 1), invalid) for p in planes]
+    return [_zeroed(p - _local_mean(p, invalid, _DETAIL_SIGMA, 1), invalid) for p in planes]

@@ -6,9 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from adraster.errors import AdrasterError
-from adraster.options import Options, declared, flag
+from adraster.options import Options, declared
 from adraster.pipeline.model import Model
+from adraster.raster.chunks import bytes_per_pixel
+from adraster.raster.locations import is_remote
 from adraster.raster.scene import Scene, open_scene
+from adraster.specs import flag
+
+# What scoring holds for a pixel beside its bands.
+_WORKING_BYTES = 80
+_MAX_CHUNK_BYTES = 4 << 30
 
 
 def open_inputs(sources: Sequence[Any], options: Options) -> Scene:
@@ -23,6 +30,12 @@ def open_inputs(sources: Sequence[Any], options: Options) -> Scene:
         masks=options.mask,
         mask_values=options.mask_values,
     )
+    rows, cols = (min(options.chunk_size or 0, length) for length in scene.grid.shape)
+    if rows * cols * (bytes_per_pixel(scene.images) + _WORKING_BYTES) > _MAX_CHUNK_BYTES:
+        raise AdrasterError(
+            f"Chunks of {options.chunk_size} pixels of these bands would take over "
+            f"{_MAX_CHUNK_BYTES >> 30} GB each; lower --chunk-size, or leave it out."
+        )
     return scene if options.normal is None else scene.with_area("normal", options.normal)
 
 
@@ -36,6 +49,8 @@ def input_files(scene: Scene, options: Options) -> list[Path]:
 def open_model(scene: Scene, options: Options) -> Model:
     from adraster.pipeline.model_file import load_model
 
+    if is_remote(str(options.model)):
+        raise AdrasterError("--model must be a local file; download it first.")
     model, path = load_model(options.model), options.model
     if model.command != options.command:
         raise AdrasterError(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from adraster.raster.scene import Patch, Scene
 
 # Windows keep inside such squares, so that each touches few stored tiles in any layout.
 _TILE = 512
-_ROUNDS = 8
+_ROUNDS = 4
 
 Corners = list[tuple[int, int]]
 
@@ -44,10 +45,28 @@ class Windows:
             rounds = self._covering(scene.coverage(self.focus, self.core), rng)
         else:
             rounds = self._lattices(scene.grid.shape, rng)
+        look = partial(self._look, function)
+        kept = self._gather(scene, rounds, rng, workers, progress, look, args)
+        if len(kept) < self.wanted // 2 and not self.focus:
+            # Valid ground is scarce, and chance would miss most of it.
+            rounds = self._covering(self._valid_cells(scene, workers, progress), rng)
+            kept = self._gather(scene, rounds, rng, workers, progress, look, args)
+        return kept
+
+    def _gather(
+        self,
+        scene: Scene,
+        rounds: Iterator[Corners],
+        rng: np.random.Generator,
+        workers: Workers,
+        progress: Callable[[float], None],
+        look: Callable[..., Any],
+        args: tuple[Any, ...],
+    ) -> list[Any]:
         kept: list[tuple[float, Any]] = []
         for corners in rounds:
             boxes = [Box(0, 0, self.core, self.core).moved(*corner) for corner in corners]
-            tasks = (scene.map(self._look, b.grown(self.halo), b, function, *args) for b in boxes)
+            tasks = (scene.map(look, b.grown(self.halo), b, *args) for b in boxes)
             for done, result in enumerate(workers.map(tasks, scene.boxes_together)):
                 progress(done / len(boxes))
                 if result is not None:
@@ -57,10 +76,27 @@ class Windows:
                 break
         return [result for _, result in sorted(kept, key=lambda entry: entry[0])[: self.wanted]]
 
-    def _look(self, patch: Patch, box: Box, function: Callable[..., Any], *args: Any) -> Any:
+    def _look(self, function: Callable[..., Any], patch: Patch, box: Box, *args: Any) -> Any:
         ground = patch.valid & patch.areas[self.focus] if self.focus else patch.valid
         ground = ground[box.within(box.grown(self.halo))]
         return function(patch, box, ground, *args) if ground.any() else None
+
+    def _valid_cells(
+        self, scene: Scene, workers: Workers, progress: Callable[[float], None]
+    ) -> np.ndarray:
+        """Which squares of `core` pixels hold a valid one. This reads the whole scene."""
+        rows, cols = (-(-side // self.core) * self.core for side in scene.chunk_shape())
+        boxes = [cell for cell, _ in scene.grid.box.cells(rows, cols)]
+        cells = np.zeros((boxes[-1].bottom // self.core, boxes[-1].right // self.core), bool)
+        found = workers.map((scene.map(self._any_valid, b) for b in boxes), scene.boxes_together)
+        for done, (box, part) in enumerate(zip(boxes, found, strict=True)):
+            progress(done / len(boxes))
+            cells[Box(*(edge // self.core for edge in box)).slices] = part
+        return cells
+
+    def _any_valid(self, patch: Patch) -> np.ndarray:
+        by_cell = patch.valid.reshape(len(patch.valid) // self.core, self.core, -1, self.core)
+        return np.asarray(by_cell.any(axis=(1, 3)))
 
     def _lattices(self, shape: tuple[int, int], rng: np.random.Generator) -> Iterator[Corners]:
         """One jittered lattice after another. Windows share rows, which suits files in strips."""

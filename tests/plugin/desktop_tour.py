@@ -1,4 +1,4 @@
-"""A first session in the QGIS desktop, for `qgis --code`: install, set up, run, then a batch.
+"""A first use of the QGIS desktop, for `qgis --code`: install, set up, run, then a batch.
 
 It saves a screenshot of each step and `seen.json` in the working directory, which holds the ZIP
 and the two images.

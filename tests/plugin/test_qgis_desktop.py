@@ -19,7 +19,7 @@ def path_without_uv(folder):
     return str(folder)
 
 
-def test_first_session(archive, tmp_path):
+def test_first_use(archive, tmp_path):
     environment = rig.fresh_profile(tmp_path) | {"PATH": path_without_uv(tmp_path / "bin")}
     del environment["ADRASTER_PYTHON"], environment["QT_QPA_PLATFORM"]
     for file in (archive, rig.BEFORE, rig.AFTER):
