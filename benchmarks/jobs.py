@@ -8,6 +8,7 @@ With --workers, each job also runs on a local cluster of that many one-thread wo
 """
 
 import argparse
+import csv
 import os
 import shlex
 import shutil
@@ -15,7 +16,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+import numpy as np
+import rasterio
+import rasterio.shutil
 
 _CHANGE = "{python} -m adraster change {before} {after} -o out.tif --overwrite"
 _TILES = "{python} -m adraster tiles {before} -o out.tif --overwrite"
@@ -36,6 +42,9 @@ JOBS = {
     "report": f"{_CHANGE} --report report.html",
     "save-model": f"{_CHANGE} --save-model model.adraster",
     "model": f"{_CHANGE} --model model.adraster",
+    "mask": f"{_CHANGE} --mask classes.tif --mask-values 3",
+    "regrid": _CHANGE.replace("{after}", "moved.vrt"),
+    "batch-of-4": "{python} -m adraster batch jobs.csv",
     "compare": "{python} -m adraster compare {before} {after} -o compare.html --overwrite",
     "xarray": f"{{python}} -c '{_XARRAY}' {{before}} {{after}}",
     "tiles": _TILES,
@@ -43,10 +52,28 @@ JOBS = {
 }
 
 
+def prepare(before: Path, after: Path, folder: Path) -> None:
+    """A coarse mask, the later image half a pixel off its grid, and a table of four jobs."""
+    with rasterio.open(before) as image:
+        a, b, c, d, e, f = image.transform[:6]
+        classes = (np.indices((image.height // 2, image.width // 2)) // 40).sum(axis=0) % 8
+        coarse = {"crs": image.crs, "transform": rasterio.Affine(2 * a, 2 * b, c, 2 * d, 2 * e, f)}
+    size = {"height": len(classes), "width": classes.shape[1], "count": 1, "dtype": "uint8"}
+    with rasterio.open(folder / "classes.tif", "w", compress="deflate", **size, **coarse) as mask:
+        mask.write(classes.astype("uint8"), 1)
+    rasterio.shutil.copy(after, folder / "moved.vrt", driver="VRT")
+    with rasterio.open(folder / "moved.vrt", "r+") as moved:
+        moved.transform = rasterio.Affine(a, b, c + a / 2, d, e, f + e / 2)
+    with (folder / "jobs.csv").open("w", newline="") as table:
+        rows = [(before, after, f"batch/{job}.tif") for job in range(4)]
+        csv.writer(table).writerows([("before", "after", "output"), *rows])
+
+
 def measure(words: list[str], folder: str, repeats: int) -> tuple[float, float]:
     """The shortest time in seconds, and that run's peak memory in GB."""
     runs = []
     for _ in range(repeats):
+        shutil.rmtree(Path(folder, "batch"), ignore_errors=True)  # or its jobs are skipped
         start = time.perf_counter()
         process = subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL)
         _, process.returncode, usage = os.wait4(process.pid, 0)
@@ -75,6 +102,9 @@ def main() -> None:
 
     print("| Job | Seconds | Times the floor | Peak GB |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
+        with ProcessPoolExecutor(1) as elsewhere:  # so that this process stays small
+            dates = (paths[date].absolute() for date in ("before", "after"))
+            elsewhere.submit(prepare, *dates, Path(folder)).result()
         seconds: dict[str, float] = {}
 
         def report(name: str, words: list[str]) -> None:
