@@ -42,7 +42,7 @@ def photograph(page: Path, height: int) -> None:
 draw_scores()
 with tempfile.TemporaryDirectory() as scratch:
     report, compare, layer = (Path(scratch, n) for n in ("report.html", "compare.html", "out.tif"))
-    adraster.change(BEFORE, AFTER, layer, report=report, false_alarm_rate=0.005, min_area=800)
+    adraster.change(BEFORE, AFTER, layer, report=report, false_alarm_rate=0.003, min_area=600)
     adraster.compare(BEFORE, AFTER, compare, truth=TRUTH)
     photograph(report, 1290)
     photograph(compare, 760)

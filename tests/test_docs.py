@@ -36,7 +36,7 @@ def execute(folder, *command):
 
 
 @needs_bash
-@pytest.mark.parametrize("page", ["tutorial.md", "clusters.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "reports.md", "clusters.md"])
 def test_commands_on_the_sample(tmp_path, page):
     script = blocks(page, "sh", "sample_data")
     execute(tmp_path, "bash", "-ec", script)
@@ -68,6 +68,11 @@ def test_the_sentinel_2_recipe_finds_the_change_and_not_the_cloud(tmp_path):
 def test_the_python_page(tmp_path):
     printed = execute(tmp_path, sys.executable, "-c", blocks("python.md", "python"))
     assert float(printed.split()[0]) > 0.99
+
+
+def test_the_rbm_example(tmp_path):
+    check = "\nprint(errors.mean() / rbm.error(ordinary, cycles=10).mean())"
+    assert float(execute(tmp_path, sys.executable, "-c", blocks("tiles.md", "python") + check)) > 2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
