@@ -48,6 +48,7 @@ def _scores(
     options = make_options(command, given)
     with open_workers(options.scheduler) as workers:
         summary = run_job(sources, output, options, workers, silent)
-    scores = open_image(output).data[0] if output else score_lazily(summary)
+    # Naming the nodata value keeps a flat edge of zero scores from being taken for fill.
+    scores = open_image(output, nodata=float("nan")).data[0] if output else score_lazily(summary)
     attrs = layer_tags(summary) | {"adraster_notes": " ".join(summary.scene.notes)}
     return as_dataarray(scores, summary.scene.grid, "score", attrs)

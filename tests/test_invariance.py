@@ -102,3 +102,14 @@ def test_paths_and_xarray_agree_and_the_result_is_lazy_and_georeferenced():
 def test_a_truth_mask_keeps_its_zeros_when_opened_as_an_image():
     labels = adraster.open_image(TRUTH).values[0]
     np.testing.assert_array_equal(np.nan_to_num(labels, nan=255), read(TRUTH))
+
+
+def test_zero_scores_along_an_edge_are_read_back_as_scores(tmp_path):
+    image = random_pair(bands=(1, 1))[0].round()
+    image[:, :30] = np.round(image[:, 30:].mean())
+    options = {"method": "rx", "trim": 0}
+    lazy = adraster.tiles(labelled(image), **options).values
+    assert (lazy[:30] == 0).all()
+    np.testing.assert_array_equal(
+        adraster.tiles(labelled(image), tmp_path / "o.tif", **options), lazy
+    )
