@@ -15,7 +15,13 @@ from adraster.pipeline import change
 from adraster.pipeline.calibration import Scale
 from adraster.pipeline.model import Model, Scorer
 from adraster.pipeline.progress import CALIBRATING, FITTING, Progress
-from adraster.pipeline.sampling import Sample, calibration_windows, draw_sample, thinned
+from adraster.pipeline.sampling import (
+    Sample,
+    calibration_windows,
+    draw_sample,
+    ordinary_area,
+    thinned,
+)
 from adraster.pipeline.scoring import chunks
 from adraster.pipeline.workers import Workers
 from adraster.raster.grid import Box
@@ -41,9 +47,7 @@ def fit_model(scene: Scene, options: Options, workers: Workers, progress: Progre
         Scale.of(statistic[sample.reference]),
         surprise,
     )
-    windows = calibration_windows(
-        scene, sample, scorer.halo, "normal" if "normal" in scene.areas else ""
-    )
+    windows = calibration_windows(scene, sample, scorer.halo)
     del sample, statistic  # up to 200 MB
     if windows:
         rng, report = np.random.default_rng([options.seed, 1]), partial(progress, CALIBRATING)
@@ -59,7 +63,7 @@ def _statistics(patch: Patch, box: Box, ground: np.ndarray, model: Model) -> np.
 def sample_pair(
     scene: Scene, options: ChangeOptions, workers: Workers, progress: Progress
 ) -> Sample:
-    focus = "normal" if "normal" in scene.areas else ""
+    focus = ordinary_area(scene)
     sample = draw_sample(scene, change.sample_halo(options), options.seed, workers, progress, focus)
     _refuse_copies(scene, sample, workers)
     return sample

@@ -47,6 +47,11 @@ class Sample:
         return replace(self, reference=self.reference & reference)
 
 
+def ordinary_area(scene: Scene) -> str:
+    """The attached area that scores are relative to, or "" for the whole scene."""
+    return "normal" if "normal" in scene.areas else ""
+
+
 def draw_sample(
     scene: Scene, halo: int, seed: int, workers: Workers, progress: Progress, focus: str = ""
 ) -> Sample:
@@ -87,7 +92,7 @@ def _room(scene: Scene) -> int:
     return min(_MAX_PIXELS, _MAX_BYTES // bytes_per_pixel(scene.images))
 
 
-def calibration_windows(scene: Scene, sample: Sample, halo: int, focus: str) -> Windows | None:
+def calibration_windows(scene: Scene, sample: Sample, halo: int) -> Windows | None:
     """Where to measure the scale, unless the sample is much of the ground already.
 
     High scores come in clumps, of which a sample that fits in memory meets too few. These windows
@@ -96,6 +101,7 @@ def calibration_windows(scene: Scene, sample: Sample, halo: int, focus: str) -> 
     """
     if sample.whole:
         return None
+    focus = ordinary_area(scene)
     ground = scene.coverage(focus, _CORE).sum() * _CORE**2 if focus else math.prod(scene.grid.shape)
     if ground <= 2 * _WINDOWS * _CORE**2:
         return None

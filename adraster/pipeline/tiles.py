@@ -13,7 +13,14 @@ from adraster.detectors.tile_features import Components, TileFeatures, coverage_
 from adraster.errors import AdrasterError
 from adraster.options import TilesOptions
 from adraster.pipeline.progress import FITTING, Progress
-from adraster.pipeline.sampling import MIN_PIXELS, Sample, draw_sample, least_suspect, thinned
+from adraster.pipeline.sampling import (
+    MIN_PIXELS,
+    Sample,
+    draw_sample,
+    least_suspect,
+    ordinary_area,
+    thinned,
+)
 from adraster.pipeline.tiles_partial import Inflation
 from adraster.pipeline.tiles_scorer import PixelScorer, TileScorer
 from adraster.pipeline.workers import Workers
@@ -31,7 +38,7 @@ def fit_tiles(
     """The sample, the scorer, its statistic on the sample, and the surprise of each band."""
     scene, dissimilar = _sample_dissimilar(scene, options, workers, progress)
     halo = 0 if options.method == "rx" else options.tile_size
-    focus = "normal" if "normal" in scene.areas else ""
+    focus = ordinary_area(scene)
     sample = draw_sample(scene, halo, options.seed, workers, progress, focus)
     sample, ground, centres = _divide(sample, options)
     (image,) = sample.images

@@ -87,12 +87,6 @@ class Outputs:
         """Where to write what will become `path`."""
         return self._folders[_target(path)] / Path(path).name
 
-    def scratch(self, path: PathLike) -> Path:
-        """A folder on the same disk as `path`, removed at the end."""
-        folder = self._folders[_target(path)] / ".scratch"
-        folder.mkdir(exist_ok=True)
-        return folder
-
     def require_space(self, path: PathLike, nbytes: int) -> None:
         """Refuse unless `nbytes` fit beside what other outputs are still to write there."""
         target = _target(path)

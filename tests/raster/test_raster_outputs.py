@@ -136,7 +136,7 @@ def test_sidecars_go_with_a_replaced_output_but_not_after_an_interruption(tmp_pa
         file.write_text("old")
     with pytest.raises(KeyboardInterrupt), Outputs([path], inputs=[], overwrite=True) as outputs:
         outputs.staged(path).write_text("half")
-        (outputs.scratch(path) / "notes").write_text("half")
+        outputs.staged(path).with_name("notes").write_text("half")
         raise KeyboardInterrupt
     assert set(tmp_path.iterdir()) == {*old, mask} and path.read_text() == "old"
 
