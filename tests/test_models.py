@@ -1,18 +1,14 @@
-"""Saved models: the round trip, refusals, and files stored by earlier releases."""
+"""Saved models: the round trip, and refusals."""
 
 import json
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
-import rasterio
-from scenes import AFTER, BEFORE, TRUTH, labelled, random_pair, read, write_pair
+from scenes import AFTER, BEFORE, TRUTH, labelled, random_pair, write_pair
 
 import adraster
 from adraster.pipeline import model_file
-
-STORED = Path(__file__).parent / "stored"
 
 
 @pytest.fixture(scope="module")
@@ -79,12 +75,3 @@ def test_bad_files_are_refused(saved, tmp_path):
         archive.writestr("header.npy", b"")
         archive.infolist()[0].file_size = model_file.MAX_BYTES + 1
     refused("over the limit")
-
-
-@pytest.mark.parametrize("path", sorted(STORED.glob("*.adraster")), ids=lambda path: path.stem)
-def test_stored_models_still_give_their_stored_layers(path):
-    with rasterio.open(path.with_suffix(".tif")) as layer:
-        bounds, command = layer.bounds, layer.tags()["adraster_command"]
-    sources = (BEFORE, AFTER) if command == "change" else (AFTER,)
-    scores = getattr(adraster, command)(*sources, model=path, bounds=bounds)
-    np.testing.assert_allclose(scores, read(path.with_suffix(".tif")), atol=0.02)

@@ -1,0 +1,49 @@
+"""Models that a release stored give the layers and regions that it stored with them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pyogrio.raw
+import pytest
+import rasterio
+from scenes import AFTER, BEFORE, read
+
+import adraster
+
+STORED = Path(__file__).parent / "stored"
+JOBS = {
+    record.parent / f"{name}.adraster": job
+    for record in sorted(STORED.glob("*/jobs.json"))
+    for name, job in json.loads(record.read_text()).items()
+}
+# Processors with other vector widths round differently.
+TOLERANCE = 0.005
+
+
+def named(path):
+    return f"{path.parent.name}-{path.stem}"
+
+
+def apply(model, job, *output, **options):
+    options |= {name: job[name] for name in ("bands", "after_bands") if job[name]}
+    sources = [STORED / "inputs" / name for name in job["inputs"]]
+    return getattr(adraster, job["command"])(*sources, *output, model=model, **options).values
+
+
+@pytest.mark.parametrize("path", JOBS, ids=named)
+def test_a_stored_model_gives_its_stored_layer_and_regions(path, tmp_path):
+    scores = apply(path, JOBS[path], tmp_path / "out.tif", regions=tmp_path / "regions.gpkg")
+    np.testing.assert_allclose(scores, read(path.with_suffix(".tif")), atol=TOLERANCE)
+    columns = pyogrio.raw.read(tmp_path / "regions.gpkg", columns=["pixels", "bands"])[3]
+    regions = [f"{count}: {text}" for count, text in zip(*columns, strict=True)]
+    assert regions == JOBS[path]["regions"]
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("format1-sample/*.adraster")), ids=named)
+def test_a_stored_model_of_the_sample_pair_gives_its_layer_within_bounds(path):
+    with rasterio.open(path.with_suffix(".tif")) as layer:
+        bounds, command = layer.bounds, layer.tags()["adraster_command"]
+    sources = (BEFORE, AFTER) if command == "change" else (AFTER,)
+    scores = getattr(adraster, command)(*sources, model=path, bounds=bounds)
+    np.testing.assert_allclose(scores, read(path.with_suffix(".tif")), atol=0.02)
