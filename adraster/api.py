@@ -1,54 +1,330 @@
-"""The verbs for Python. Options are those of the command line, with underscores for dashes."""
+"""The verbs for Python. Options are those of the command line, with underscores for dashes.
 
-from collections.abc import Sequence
-from typing import Any
+An option that is None is not given, which lets a saved model supply it.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Never
 
 import xarray as xr
 
 from adraster.jobs import run_job
-from adraster.options import make_options
+from adraster.options import MapCommand, make_options
 from adraster.pipeline.layers import layer_tags
 from adraster.pipeline.progress import silent
 from adraster.pipeline.scoring import score_lazily
-from adraster.pipeline.workers import open_workers
-from adraster.raster.arrays import as_dataarray, open_image
+from adraster.pipeline.workers.choice import open_workers
+from adraster.raster.dataarrays import as_dataarray, open_image
+from adraster.raster.outputs.staging import PathLike
 from adraster.report.figures import Comparison
 from adraster.report.roc import roc_curve
 
 __all__ = ["change", "compare", "open_image", "roc_curve", "tiles"]
 
+Raster = PathLike | xr.DataArray | xr.Dataset
+# A raster, or a file of polygons.
+Area = Raster
+Bands = Sequence[int | str] | int | str
+Numbers = Sequence[float] | float | str
 
-def change(before: Any, after: Any, output: Any = None, **options: Any) -> xr.DataArray:
+
+def change(
+    before: Raster,
+    after: Raster,
+    output: PathLike | None = None,
+    *,
+    method: str | None = None,
+    context: int | None = None,
+    shift: int | None = None,
+    after_bands: Bands | None = None,
+    false_alarm_rate: float | None = None,
+    flags: PathLike | None = None,
+    regions: PathLike | None = None,
+    report: PathLike | None = None,
+    min_area: float | None = None,
+    top: int | None = None,
+    bands: Bands | None = None,
+    bounds: Sequence[float] | None = None,
+    nodata: Numbers | None = None,
+    mask: Area | Sequence[Area] | None = None,
+    mask_values: Numbers | None = None,
+    normal: Area | None = None,
+    trim: float | None = None,
+    raw: bool = False,
+    save_model: PathLike | None = None,
+    model: PathLike | None = None,
+    device: str | None = None,
+    scheduler: str | None = None,
+    chunk_size: int | None = None,
+    seed: int | None = None,
+    overwrite: bool = False,
+    **unknown: Never,
+) -> xr.DataArray:
     """Score the anomalous change between two images, given as paths or xarray objects.
 
     The model is fitted at once, on a sample. The result is a dask-backed (y, x) array on the grid
     of `before`, NaN where there is no valid data; a score s marks the top 10^-s of the scene.
     With `output` it is written there as a GeoTIFF, and the result reads that file.
+
+    Parameters
+    ----------
+    before, after
+        The earlier and the later image: paths, patterns of one-band files, or xarray objects.
+    output
+        A GeoTIFF to write the scores to. Flags, regions and a report need one.
+    method
+        Detector. One of "svm", "chronochrome", "chronochrome-reverse", "covariance-equalization",
+        "covariance-equalization-unrotated", "hyperbolic", "ec-hyperbolic", "svm-weighted",
+        "svm-equal", "svm-least-squares". By default "svm".
+    context
+        Radius in pixels of the neighbourhood that counts as evidence; 0 is per pixel. By default
+        12.
+    shift
+        Misregistration to tolerate, in pixels. By default 0.
+    after_bands
+        Bands of the later image, where they differ from the earlier one's.
+    false_alarm_rate
+        Share of ordinary pixels to flag. By default 0.001.
+    flags
+        Write the flagged pixels as a mask.
+    regions
+        Write the flagged places as ranked polygons.
+    report
+        Write a page with pictures of the top places.
+    min_area
+        Drop smaller regions: square metres, or pixels for an image without a CRS. By default 0.
+    top
+        Keep only this many regions.
+    bands
+        Bands to read, by number from 1 or by name. By default, all that hold imagery.
+    bounds
+        Read only (left, bottom, right, top), in the first image's coordinates.
+    nodata
+        The value that marks missing pixels; give two if the dates differ.
+    mask
+        Leave out what lies inside these polygons, or is nonzero in this raster.
+    mask_values
+        Leave out only these classes of a mask raster, such as [3, 8, 9, 10].
+    normal
+        Raster or polygons of ground known to be ordinary: fit and calibrate there.
+    trim
+        Share of the most suspect pixels left out of the fit; 0 fits on all. By default 0.15 for
+        change and 0.05 for tiles, or 0 on known ordinary ground.
+    raw
+        Write the method's own statistic, uncalibrated.
+    save_model
+        Save the fitted model.
+    model
+        Apply a saved model, with its calibration, and fit nothing.
+    device
+        Where to compute. One of "auto", "cpu", "gpu". By default "auto".
+    scheduler
+        Run on a dask cluster: its address, tcp://host:port, or scheduler file.
+    chunk_size
+        Side in pixels of the pieces scored at once. By default it follows the file's layout.
+    seed
+        Seed of the sample and the fit. By default 0.
+    overwrite
+        Replace existing outputs.
     """
-    return _scores("change", [before, after], output, options)
+    return _scores("change", [before, after], output, _given(change, locals()))
 
 
-def tiles(image: Any, output: Any = None, **options: Any) -> xr.DataArray:
-    """Score the tiles of one image that look like nothing else in it. See `change`."""
-    return _scores("tiles", [image], output, options)
+def tiles(
+    image: Raster,
+    output: PathLike | None = None,
+    *,
+    method: str | None = None,
+    tile_size: int | None = None,
+    dissimilar: Area | None = None,
+    training: str | None = None,
+    visible: str | None = None,
+    gibbs_cycles: int | None = None,
+    false_alarm_rate: float | None = None,
+    flags: PathLike | None = None,
+    regions: PathLike | None = None,
+    report: PathLike | None = None,
+    min_area: float | None = None,
+    top: int | None = None,
+    bands: Bands | None = None,
+    bounds: Sequence[float] | None = None,
+    nodata: Numbers | None = None,
+    mask: Area | Sequence[Area] | None = None,
+    mask_values: Numbers | None = None,
+    normal: Area | None = None,
+    trim: float | None = None,
+    raw: bool = False,
+    save_model: PathLike | None = None,
+    model: PathLike | None = None,
+    device: str | None = None,
+    scheduler: str | None = None,
+    chunk_size: int | None = None,
+    seed: int | None = None,
+    overwrite: bool = False,
+    **unknown: Never,
+) -> xr.DataArray:
+    """Score the tiles of one image that look like nothing else in it.
+
+    The result is as for `change`.
+
+    Parameters
+    ----------
+    image
+        A path, a pattern of one-band files, or an xarray object.
+    output
+        A GeoTIFF to write the scores to. Flags, regions and a report need one.
+    method
+        Detector. One of "rbm", "rx", "tile-rx". By default "rbm".
+    tile_size
+        Side of a tile in pixels. By default 8.
+    dissimilar
+        Imagery that the RBM should unlearn: a raster, or polygons on the scene.
+    training
+        The RBM's kind of contrastive divergence. One of "dissimilar", "persistent", "plain". By
+        default "dissimilar".
+    visible
+        The RBM's visible units. One of "gaussian", "binary". By default "gaussian".
+    gibbs_cycles
+        The RBM's Gibbs cycles, in training and in scoring. By default 5.
+    false_alarm_rate
+        Share of ordinary pixels to flag. By default 0.001.
+    flags
+        Write the flagged pixels as a mask.
+    regions
+        Write the flagged places as ranked polygons.
+    report
+        Write a page with pictures of the top places.
+    min_area
+        Drop smaller regions: square metres, or pixels for an image without a CRS. By default 0.
+    top
+        Keep only this many regions.
+    bands
+        Bands to read, by number from 1 or by name. By default, all that hold imagery.
+    bounds
+        Read only (left, bottom, right, top), in the first image's coordinates.
+    nodata
+        The value that marks missing pixels; give two if the dates differ.
+    mask
+        Leave out what lies inside these polygons, or is nonzero in this raster.
+    mask_values
+        Leave out only these classes of a mask raster, such as [3, 8, 9, 10].
+    normal
+        Raster or polygons of ground known to be ordinary: fit and calibrate there.
+    trim
+        Share of the most suspect pixels left out of the fit; 0 fits on all. By default 0.15 for
+        change and 0.05 for tiles, or 0 on known ordinary ground.
+    raw
+        Write the method's own statistic, uncalibrated.
+    save_model
+        Save the fitted model.
+    model
+        Apply a saved model, with its calibration, and fit nothing.
+    device
+        Where to compute. One of "auto", "cpu", "gpu". By default "auto".
+    scheduler
+        Run on a dask cluster: its address, tcp://host:port, or scheduler file.
+    chunk_size
+        Side in pixels of the pieces scored at once. By default it follows the file's layout.
+    seed
+        Seed of the sample and the fit. By default 0.
+    overwrite
+        Replace existing outputs.
+    """
+    return _scores("tiles", [image], output, _given(tiles, locals()))
 
 
-def compare(before: Any, after: Any, output: Any = None, **options: Any) -> Comparison:
-    """ROC curves of all change methods on this scene; with `output`, as an HTML page too."""
+def compare(
+    before: Raster,
+    after: Raster,
+    output: PathLike | None = None,
+    *,
+    context: int | None = None,
+    shift: int | None = None,
+    after_bands: Bands | None = None,
+    truth: Area | None = None,
+    json: PathLike | None = None,
+    false_alarm_rate: float | None = None,
+    bands: Bands | None = None,
+    bounds: Sequence[float] | None = None,
+    nodata: Numbers | None = None,
+    mask: Area | Sequence[Area] | None = None,
+    mask_values: Numbers | None = None,
+    normal: Area | None = None,
+    trim: float | None = None,
+    device: str | None = None,
+    scheduler: str | None = None,
+    chunk_size: int | None = None,
+    seed: int | None = None,
+    overwrite: bool = False,
+    **unknown: Never,
+) -> Comparison:
+    """ROC curves of all change methods on this scene; with `output`, as an HTML page too.
+
+    Parameters
+    ----------
+    before, after
+        The earlier and the later image: paths, patterns of one-band files, or xarray objects.
+    output
+        An HTML page to write.
+    context
+        Radius in pixels of the neighbourhood that counts as evidence; 0 is per pixel. By default
+        12.
+    shift
+        Misregistration to tolerate, in pixels. By default 0.
+    after_bands
+        Bands of the later image, where they differ from the earlier one's.
+    truth
+        Known changes: polygons, or a raster with 1 for changed and 0 for unchanged.
+    json
+        Write the figures as JSON too.
+    false_alarm_rate
+        Share of ordinary pixels to flag. By default 0.001.
+    bands
+        Bands to read, by number from 1 or by name. By default, all that hold imagery.
+    bounds
+        Read only (left, bottom, right, top), in the first image's coordinates.
+    nodata
+        The value that marks missing pixels; give two if the dates differ.
+    mask
+        Leave out what lies inside these polygons, or is nonzero in this raster.
+    mask_values
+        Leave out only these classes of a mask raster, such as [3, 8, 9, 10].
+    normal
+        Raster or polygons of ground known to be ordinary: fit and calibrate there.
+    trim
+        Share of the most suspect pixels left out of the fit; 0 fits on all. By default 0.15 for
+        change and 0.05 for tiles, or 0 on known ordinary ground.
+    device
+        Where to compute. One of "auto", "cpu", "gpu". By default "auto".
+    scheduler
+        Run on a dask cluster: its address, tcp://host:port, or scheduler file.
+    chunk_size
+        Side in pixels of the pieces scored at once. By default it follows the file's layout.
+    seed
+        Seed of the sample and the fit. By default 0.
+    overwrite
+        Replace existing outputs.
+    """
+    checked = make_options("compare", _given(compare, locals()))
+
     from adraster.comparison import run_comparison
 
-    checked = make_options("compare", options)
     with open_workers(checked.scheduler) as workers:
         return run_comparison([before, after], output, checked, workers, silent)
 
 
+def _given(verb: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """The options among a verb's arguments, with any misspelt ones for the error to name."""
+    return {name: arguments[name] for name in verb.__kwdefaults__ or ()} | arguments["unknown"]
+
+
 def _scores(
-    command: str, sources: Sequence[Any], output: Any, given: dict[str, Any]
+    command: MapCommand, sources: Sequence[Any], output: Any, given: dict[str, Any]
 ) -> xr.DataArray:
     options = make_options(command, given)
     with open_workers(options.scheduler) as workers:
-        summary = run_job(sources, output, options, workers, silent)
+        job = run_job(sources, output, options, workers, silent)
     # Naming the nodata value keeps a flat edge of zero scores from being taken for fill.
-    scores = open_image(output, nodata=float("nan")).data[0] if output else score_lazily(summary)
-    attrs = layer_tags(summary) | {"adraster_notes": " ".join(summary.scene.notes)}
-    return as_dataarray(scores, summary.scene.grid, "score", attrs)
+    scores = open_image(output, nodata=float("nan")).data[0] if output else score_lazily(job)
+    attrs = layer_tags(job) | {"adraster_notes": " ".join(job.scene.notes)}
+    return as_dataarray(scores, job.scene.grid, "score", attrs)

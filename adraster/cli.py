@@ -12,7 +12,7 @@ import click
 
 from adraster._version import __version__
 from adraster.errors import AdrasterError
-from adraster.options import declared, make_options
+from adraster.options import MapCommand, declared, make_options
 from adraster.specs import Spec, flag
 
 _PLACEHOLDERS = {
@@ -144,20 +144,20 @@ def info() -> None:
 
 
 def _score(
-    command: str, sources: list[str], output: str, progress_lines: bool, **given: Any
+    command: MapCommand, sources: list[str], output: str, progress_lines: bool, **given: Any
 ) -> None:
     options = make_options(command, given)
 
     from adraster.jobs import run_job
 
     with _running(options.scheduler, progress_lines) as (workers, progress):
-        summary = run_job(sources, output, options, workers, progress)
-    click.echo("\n".join(summary.lines()))
+        job = run_job(sources, output, options, workers, progress)
+    click.echo("\n".join(job.summary()))
 
 
 @contextmanager
 def _running(scheduler: str | None, progress_lines: bool) -> Iterator[tuple[Any, Any]]:
-    from adraster.pipeline.workers import open_workers
+    from adraster.pipeline.workers.choice import open_workers
     from adraster.terminal import show_progress
 
     with show_progress(progress_lines) as progress, open_workers(scheduler) as workers:
@@ -167,8 +167,9 @@ def _running(scheduler: str | None, progress_lines: bool) -> Iterator[tuple[Any,
 def main() -> None:
     # A polite kill cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Libraries log tracebacks of the very failures that reach the user as one sentence.
-    logging.disable(logging.ERROR)
+    # Libraries log tracebacks of the very failures that reach the user as one sentence, and print
+    # them unless the program has a handler of its own.
+    logging.basicConfig(handlers=[logging.NullHandler()])
     try:
         adraster(prog_name="adraster")
     except AdrasterError as error:

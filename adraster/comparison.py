@@ -6,12 +6,12 @@ from typing import Any
 
 from adraster.errors import AdrasterError
 from adraster.options import CompareOptions
-from adraster.pipeline.device import choose_devices
 from adraster.pipeline.evaluation import against_scrambled, against_truth, with_truth
 from adraster.pipeline.inputs import open_inputs
 from adraster.pipeline.progress import REPORT, Progress
-from adraster.pipeline.workers import Workers
-from adraster.raster.outputs import Outputs
+from adraster.pipeline.workers.base import Workers
+from adraster.pipeline.workers.device import choose_devices
+from adraster.raster.outputs.staging import Outputs
 from adraster.report.figures import Comparison
 from adraster.report.roc import Curve
 
@@ -36,7 +36,7 @@ def run_comparison(
         # So few pixels are scored that a GPU is used only on request.
         device = "cpu"
         if options.device == "gpu":
-            device = choose_devices(scene, options.method, options, workers).scoring
+            device = choose_devices(scene, options.settings.method, options, workers).scoring
         evaluation = evaluate(scene, options, device, workers, progress)
         progress(REPORT, 0)
         applied = evaluation.options

@@ -9,17 +9,17 @@ from typing import Any
 from adraster.errors import AdrasterError
 from adraster.kernels.backend import using
 from adraster.options import ChangeOptions, Options, TilesOptions
-from adraster.pipeline.calibration import threshold
-from adraster.pipeline.device import choose_devices
 from adraster.pipeline.fitting import fit_model
 from adraster.pipeline.inputs import input_files, open_inputs, open_model
+from adraster.pipeline.job import Job
 from adraster.pipeline.layers import check_region_pixels, write_layers
 from adraster.pipeline.progress import REGIONS, REPORT, Progress
-from adraster.pipeline.summary import Summary
-from adraster.pipeline.workers import Workers
-from adraster.raster.outputs import Outputs
+from adraster.pipeline.workers.base import Workers
+from adraster.pipeline.workers.device import choose_devices
+from adraster.raster.outputs.staging import Outputs
+from adraster.raster.outputs.vectors import check_polygon_path, write_polygons
 from adraster.raster.scene import Scene
-from adraster.raster.vectors import check_polygon_path, write_polygons
+from adraster.scoring.calibration import threshold
 
 
 def run_job(
@@ -29,29 +29,29 @@ def run_job(
     workers: Workers,
     progress: Progress,
     tags: dict[str, str] | None = None,
-) -> Summary:
+) -> Job:
     """Fit or load the model and write what is asked for. Without an output nothing is scored."""
     scene = open_inputs(sources, options)
     _check(scene, output, options)
     paths = [path for path in (output, *options.outputs) if path]
     with Outputs(paths, inputs=input_files(scene, options), overwrite=options.overwrite) as outputs:
         saved = open_model(scene, options) if options.model else None
-        method = saved.settings["method"] if saved else options.method
+        method = saved.method if saved else options.settings.method
         devices = choose_devices(scene, method, options, workers)
         with using(devices.fitting):
             model = saved or fit_model(scene, options, workers, progress)
         ran_on = f"{devices.description} ({workers.description})"
-        summary = Summary(scene, model, options, devices.scoring, ran_on, tags or {})
+        job = Job(scene, model, options, devices.scoring, ran_on, tags or {})
         if options.save_model:
-            from adraster.pipeline.model_file import save_model
+            from adraster.scoring.model_file import save_model
 
             save_model(model, outputs.staged(options.save_model))
         if options.wants_regions:
-            _write_with_places(summary, output, outputs, workers, progress)
+            _write_with_places(job, output, outputs, workers, progress)
         elif output:
-            write_layers(summary, output, outputs, workers, progress, None)
-    summary.written = list(map(str, paths))
-    return summary
+            write_layers(job, output, outputs, workers, progress, None)
+    job.written = list(map(str, paths))
+    return job
 
 
 def _check(scene: Scene, output: Any, options: Options) -> None:
@@ -67,16 +67,16 @@ def _check(scene: Scene, output: Any, options: Options) -> None:
 
 
 def _write_with_places(
-    summary: Summary, output: Any, outputs: Outputs, workers: Workers, progress: Progress
+    job: Job, output: Any, outputs: Outputs, workers: Workers, progress: Progress
 ) -> None:
-    from adraster.pipeline.regions import find_pieces, find_regions
+    from adraster.places.regions import find_pieces, find_regions
 
-    scene, options = summary.scene, summary.options
+    scene, options = job.scene, job.options
     outline = partial(find_pieces, threshold(options.false_alarm_rate))
-    pieces = write_layers(summary, output, outputs, workers, progress, outline)
+    pieces = write_layers(job, output, outputs, workers, progress, outline)
     progress(REGIONS, 0)
     regions = find_regions(scene, pieces, options.min_area, options.top)
-    summary.regions = f"Kept {len(regions):,} of {regions.found:,} regions."
+    job.regions = f"Kept {len(regions):,} of {regions.found:,} regions."
     if options.regions:
         path = outputs.staged(options.regions)
         write_polygons(path, list(regions.on_map()), regions.columns, scene.grid.crs)
@@ -85,4 +85,4 @@ def _write_with_places(
 
         progress(REPORT, 0)
         layer, page = outputs.staged(output), outputs.staged(options.report)
-        write_report(page, summary, regions, layer, workers)
+        write_report(page, job, regions, layer, workers)

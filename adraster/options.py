@@ -1,32 +1,20 @@
 """Every option, declared once for the command line, Python and QGIS.
 
-Only the standard library is imported here: QGIS's Python and `--help` both read this file.
+Only the standard library is imported here: the plugin's build and `--help` both read this file.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, overload
 
 from adraster.errors import AdrasterError
+from adraster.scoring.methods import CHANGE_METHODS, METHODS, TILES_METHODS
+from adraster.scoring.settings import ChangeSettings, TileSettings
 from adraster.specs import Spec, checked
 
-CHANGE_METHODS = (
-    "svm",
-    "chronochrome",
-    "chronochrome-reverse",
-    "covariance-equalization",
-    "covariance-equalization-unrotated",
-    "hyperbolic",
-    "ec-hyperbolic",
-    "svm-weighted",
-    "svm-equal",
-    "svm-least-squares",
-)
-TILES_METHODS = ("rbm", "rx", "tile-rx")
-
+MapCommand = Literal["change", "tiles"]
 _MAPS = ("change", "tiles")
-_PAIRS = ("change", "compare")
 
 
 def _option(default: Any, kind: str, help: str, **spec: Any) -> Any:
@@ -122,15 +110,10 @@ class Options:
         0, "integer", "Seed of the sample and the fit.", limits=(0, 2**32 - 1), shapes_fit=True
     )
     overwrite: bool = _option(False, "flag", "Replace existing outputs.")
+    # The options that the user named, even if at their default values.
+    given: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if value is None:
-                value = option.default
-            else:
-                value = checked(option.name, option.metadata["spec"], value)
-            object.__setattr__(self, option.name, value)
         if self.mask_values and not self.mask:
             raise AdrasterError("--mask-values picks classes of a mask; give the --mask too.")
 
@@ -158,7 +141,12 @@ class ChangeOptions(Options):
     default_trim = 0.15
 
     method: str = _option(
-        "svm", "choice", "Detector.", choices=CHANGE_METHODS, commands=_MAPS, shapes_fit=True
+        CHANGE_METHODS[0],
+        "choice",
+        "Detector.",
+        choices=CHANGE_METHODS,
+        commands=_MAPS,
+        shapes_fit=True,
     )
     context: int = _option(
         12,
@@ -173,6 +161,17 @@ class ChangeOptions(Options):
     after_bands: tuple[int | str, ...] | None = _option(
         None, "bands", "Bands of the later image, where they differ from the earlier one's."
     )
+
+    @property
+    def settings(self) -> ChangeSettings:
+        return ChangeSettings(
+            METHODS[self.method],
+            self.share_to_trim,
+            self.context,
+            self.shift,
+            self.false_alarm_rate,
+            self.seed,
+        )
 
 
 @dataclass(frozen=True)
@@ -190,7 +189,9 @@ class TilesOptions(Options):
     command = "tiles"
     default_trim = 0.05
 
-    method: str = _option("rbm", "choice", "Detector.", choices=TILES_METHODS, shapes_fit=True)
+    method: str = _option(
+        TILES_METHODS[0], "choice", "Detector.", choices=TILES_METHODS, shapes_fit=True
+    )
     tile_size: int = _option(
         8, "integer", "Side of a tile in pixels.", limits=(2, 64), shapes_fit=True
     )
@@ -222,9 +223,22 @@ class TilesOptions(Options):
         shapes_fit=True,
     )
 
+    @property
+    def settings(self) -> TileSettings:
+        return TileSettings(
+            METHODS[self.method],
+            self.share_to_trim,
+            self.tile_size,
+            self.training,
+            self.visible == "binary",
+            self.gibbs_cycles,
+            self.seed,
+        )
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.dissimilar is not None and (self.method, self.training) != ("rbm", "dissimilar"):
+        learnt = METHODS[self.method].learns_dissimilar and self.training == "dissimilar"
+        if self.dissimilar is not None and not learnt:
             raise AdrasterError(
                 "Only --method rbm with --training dissimilar uses --dissimilar; leave one out."
             )
@@ -241,13 +255,22 @@ def declared(command: str) -> dict[str, tuple[Spec, Any]]:
     return {
         option.name: (option.metadata["spec"], option.default)
         for option in sorted(fields(COMMANDS[command]), key=lambda option: option.name in shared)
-        if command in option.metadata["spec"].commands
+        if "spec" in option.metadata and command in option.metadata["spec"].commands
     }
 
 
-def make_options(command: str, given: Mapping[str, Any]) -> Any:
+@overload
+def make_options(command: Literal["compare"], given: Mapping[str, Any]) -> CompareOptions: ...
+@overload
+def make_options(command: MapCommand, given: Mapping[str, Any]) -> ChangeOptions | TilesOptions: ...
+def make_options(command: str, given: Mapping[str, Any]) -> Options:
     """Checked options from Python values or the text that a user typed; None means default."""
     known = declared(command)
     for name in given.keys() - known.keys():
         raise AdrasterError(f"{command} has no option {name!r}; it has {', '.join(known)}.")
-    return COMMANDS[command](**given)
+    values = {
+        name: checked(name, known[name][0], value)
+        for name, value in given.items()
+        if value is not None
+    }
+    return COMMANDS[command](**values, given=frozenset(values))

@@ -6,7 +6,7 @@ import adraster
 from adraster.batch.runner import run_batch
 from adraster.batch.table import read_jobs
 from adraster.pipeline.progress import silent
-from adraster.pipeline.workers import open_workers
+from adraster.pipeline.workers.choice import open_workers
 
 HEADER = "before,after,output"
 

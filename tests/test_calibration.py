@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scenes import labelled, random_pair
 
 import adraster
-from adraster.pipeline.calibration import Scale
+from adraster.scoring.calibration import Scale
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)

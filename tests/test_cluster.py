@@ -14,7 +14,7 @@ from rasterio.io import MemoryFile
 from scenes import AFTER, BEFORE, command_line, labelled, random_pair, read, run, write_pair
 
 import adraster
-from adraster.pipeline import cluster as cluster_module
+from adraster.pipeline.workers import cluster as cluster_module
 
 
 class Processes:

@@ -10,10 +10,10 @@ from scenes import PLACE, auc, labelled, random_pair, run, write, write_pair
 
 import adraster
 from adraster import AdrasterError
-from adraster.options import CHANGE_METHODS
 from adraster.pipeline import evaluation, sampling
-from adraster.raster.vectors import write_polygons
+from adraster.raster.outputs.vectors import write_polygons
 from adraster.report.roc import roc_curve
+from adraster.scoring.methods import CHANGE_METHODS
 
 CHANGED = np.s_[40:52, 70:90]
 

@@ -8,7 +8,7 @@ from scipy import ndimage, optimize
 import adraster
 from adraster.detectors.budget_svm import penalty_matrix, solve_logistic
 from adraster.detectors.svm import SvmDetector
-from adraster.options import CHANGE_METHODS
+from adraster.scoring.methods import CHANGE_METHODS
 
 
 def scores(before, after, **options):

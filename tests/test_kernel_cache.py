@@ -20,22 +20,34 @@ print(sum(rbf._sum.stats.cache_misses.values()), sum(rbf._sum.stats.cache_hits.v
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="The user's cache folder cannot be redirected")
-@pytest.mark.parametrize("writable", [True, False])
-def test_one_compilation_serves_every_band_count_and_later_runs(tmp_path, writable):
-    install, home = tmp_path / "site" / "adraster", tmp_path / "home"
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="redirects the user's cache")
+
+
+@pytest.fixture
+def install(tmp_path):
+    folder = tmp_path / "site" / "adraster"
     ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(adraster.__file__).parent, install, ignore=ignore)
-    if not writable:
-        # A file in the cache folder's place stops root too, which permissions would not.
-        (install / "kernels" / "__pycache__").touch()
-    environment = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
-    environment.pop("NUMBA_CACHE_DIR", None)
+    return shutil.copytree(Path(adraster.__file__).parent, folder, ignore=ignore)
 
-    def compiled_and_loaded():
-        command = [sys.executable, "-c", SCRIPT]
-        return subprocess.check_output(command, cwd=install.parent, env=environment).split()
 
-    assert compiled_and_loaded() == [b"1", b"0"]
-    assert compiled_and_loaded() == [b"0", b"1"]
-    assert list((install if writable else home).rglob("rbf._sum*.nbc"))
+def compiled_and_loaded(install, cache):
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", SCRIPT], cwd=install.parent, env=environment
+    )
+    assert not list(install.rglob("*.nb?"))
+    return tuple(map(int, printed.split()))
+
+
+def test_one_compilation_serves_later_runs_until_any_kernel_file_is_edited(install, tmp_path):
+    assert compiled_and_loaded(install, tmp_path / "cache") == (1, 0)
+    assert compiled_and_loaded(install, tmp_path / "cache") == (0, 1)
+    with (install / "kernels" / "lanes.py").open("a") as inlined:
+        inlined.write("# edited\n")
+    assert compiled_and_loaded(install, tmp_path / "cache") == (1, 0)
+
+
+def test_kernels_run_where_no_cache_can_be_written(install, tmp_path):
+    # A file in the folder's place stops root too, which permissions would not.
+    (tmp_path / "cache").touch()
+    assert compiled_and_loaded(install, tmp_path / "cache") == (1, 0)

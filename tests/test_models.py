@@ -2,13 +2,14 @@
 
 import json
 import zipfile
+from dataclasses import fields
 
 import numpy as np
 import pytest
-from scenes import AFTER, BEFORE, TRUTH, labelled, random_pair, write_pair
+from scenes import AFTER, BEFORE, TRUTH, labelled, random_pair, run, write_pair
 
 import adraster
-from adraster.pipeline import model_file
+from adraster.scoring import model_file
 
 
 @pytest.fixture(scope="module")
@@ -75,3 +76,28 @@ def test_bad_files_are_refused(saved, tmp_path):
         archive.writestr("header.npy", b"")
         archive.infolist()[0].file_size = model_file.MAX_BYTES + 1
     refused("over the limit")
+
+
+def test_a_default_value_counts_as_given(tmp_path):
+    path = tmp_path / "other.adraster"
+    adraster.change(BEFORE, AFTER, method="chronochrome", context=3, seed=1, save_model=path)
+    for option in ({"method": "svm"}, {"context": 12}, {"seed": 0}):
+        with pytest.raises(adraster.AdrasterError, match="cannot apply"):
+            adraster.change(BEFORE, AFTER, model=path, **option)
+    done = run(
+        "change", BEFORE, AFTER, "-o", tmp_path / "o.tif", "--model", path, "--method", "svm"
+    )
+    assert "--method cannot apply" in done.stderr
+    agreeing = adraster.change(BEFORE, AFTER, model=path, method="chronochrome")
+    assert agreeing.attrs["adraster_method"] == "chronochrome"
+
+
+def test_the_format_lists_every_field_and_a_file_must_hold_them_all(saved, tmp_path):
+    for kind, keys in model_file.KINDS.values():
+        assert len(keys.split()) == len(fields(kind))
+    with np.load(saved[0]) as archive:
+        header = json.loads(archive["header"].item())
+        del header["model"]["significant_bits"]
+        np.savez(tmp_path / "bad.npz", **dict(archive) | {"header": json.dumps(header)})
+    with pytest.raises(adraster.AdrasterError, match="damaged"):
+        model_file.load_model(tmp_path / "bad.npz")

@@ -15,8 +15,8 @@ import rasterio
 from scenes import random_pair, write
 
 import adraster
-from adraster.options import CHANGE_METHODS
 from adraster.pipeline import evaluation
+from adraster.scoring.methods import CHANGE_METHODS
 
 FILE_NAME = "<img src=x onerror=alert(1)> & \"é'{{7}}.tif"
 BAND_NAMES = ("</title><script>alert(1)</script>", '"><img src="leak.png">', "</svg><iframe>")

@@ -10,7 +10,7 @@ from PIL import Image
 from scenes import labelled, random_pair, read, write, write_pair
 
 import adraster
-from adraster.pipeline.workers import open_workers
+from adraster.pipeline.workers.choice import open_workers
 from adraster.raster.scene import open_scene
 from adraster.report import views
 from adraster.report.pictures import display_bands

@@ -10,6 +10,8 @@ import rasterio
 from scenes import AFTER, BEFORE, read
 
 import adraster
+from adraster.scoring import format1
+from adraster.scoring.model_file import FORMAT
 
 STORED = Path(__file__).parent / "stored"
 JOBS = {
@@ -47,3 +49,35 @@ def test_a_stored_model_of_the_sample_pair_gives_its_layer_within_bounds(path):
     sources = (BEFORE, AFTER) if command == "change" else (AFTER,)
     scores = getattr(adraster, command)(*sources, model=path, bounds=bounds)
     np.testing.assert_allclose(scores, read(path.with_suffix(".tif")), atol=0.02)
+
+
+@pytest.mark.parametrize("path", JOBS, ids=named)
+def test_a_stored_model_scores_alike_when_saved_in_todays_format(path, tmp_path):
+    scores = apply(path, JOBS[path], save_model=tmp_path / "again.adraster")
+    assert header(tmp_path / "again.adraster")["format"] == FORMAT
+    np.testing.assert_array_equal(apply(tmp_path / "again.adraster", JOBS[path]), scores)
+
+
+def header(path):
+    with np.load(path) as archive:
+        return json.loads(archive["header"].item())
+
+
+CONSTANTS = [(kind, key) for kind, values in format1._CONSTANTS.items() for key in values]
+
+
+@pytest.mark.parametrize(("kind", "key"), CONSTANTS)
+def test_some_stored_layer_notices_each_constant_of_format_1(kind, key, monkeypatch):
+    value = format1._CONSTANTS[kind][key]
+    changed = {"most_score": 1e3, "least_score": 0.1, "significant_bits": 8}
+    nudged = value + 1 if isinstance(value, int) else value * 1.1
+    monkeypatch.setitem(format1._CONSTANTS[kind], key, changed.get(key, nudged))
+
+    def notices(path):
+        try:
+            error = np.abs(apply(path, JOBS[path]) - read(path.with_suffix(".tif")))
+        except ValueError:  # the features no longer fit the detector
+            return True
+        return np.nanmax(error) > TOLERANCE
+
+    assert any(notices(path) for path in JOBS if f'"{kind}"' in json.dumps(header(path)))

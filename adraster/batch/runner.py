@@ -15,8 +15,8 @@ from adraster.errors import AdrasterError
 from adraster.jobs import run_job
 from adraster.options import make_options
 from adraster.pipeline.progress import Progress
-from adraster.pipeline.workers import Workers
-from adraster.raster.locations import redact
+from adraster.pipeline.workers.base import Workers
+from adraster.raster.gdal.locations import redact
 
 # While one job is fitted here, the chunks of another keep the workers busy.
 _AT_ONCE = min(4, max(2, CPU_COUNT))
@@ -60,14 +60,14 @@ def _outcome(row: Row, workers: Workers, progress: Progress) -> Outcome:
         options = replace(options, overwrite=options.overwrite or earlier.replaceable)
         for path in (row.output, *options.outputs):
             Path(path).parent.mkdir(parents=True, exist_ok=True)
-        summary = run_job(row.sources, row.output, options, workers, progress, earlier.tags)
+        job = run_job(row.sources, row.output, options, workers, progress, earlier.tags)
     except AdrasterError as error:
         return Outcome(row, "failed", str(error))
     except Exception as error:  # whatever befalls one job, the others go on
         return Outcome(row, "failed", redact(f"{type(error).__name__}: {error}"))
     took = time.monotonic() - started
-    flagged = f"Flagged {summary.flagged:,} of {summary.valid:,} pixels in {took:.1f} s."
-    return Outcome(row, "done", " ".join([flagged, *summary.scene.notes]))
+    flagged = f"Flagged {job.flagged:,} of {job.valid:,} pixels in {took:.1f} s."
+    return Outcome(row, "done", " ".join([flagged, *job.scene.notes]))
 
 
 def outcome_table(outcomes: list[Outcome]) -> str:

@@ -10,12 +10,12 @@ from adraster._version import __version__
 from adraster.batch.table import Row
 from adraster.options import Options
 from adraster.pipeline.inputs import input_files, open_inputs
+from adraster.raster.gdal.locations import is_remote
+from adraster.raster.gdal.tags import read_tags
 from adraster.raster.grid import Box
-from adraster.raster.locations import is_remote
-from adraster.raster.tags import read_tags
 
 _JOB, _FILES = "adraster_batch_job", "adraster_batch_files"
-_NO_EFFECT = ("device", "scheduler", "chunk_size", "overwrite")
+_NO_EFFECT = ("device", "scheduler", "chunk_size", "overwrite", "given")
 
 
 @dataclass(frozen=True)

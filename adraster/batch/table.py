@@ -13,8 +13,8 @@ from typing import Any
 import charset_normalizer
 
 from adraster.errors import AdrasterError
-from adraster.options import declared
-from adraster.raster.locations import is_remote
+from adraster.options import MapCommand, declared
+from adraster.raster.gdal.locations import is_remote
 from adraster.specs import flag
 
 _SOURCES = {"change": ("before", "after"), "tiles": ("image",)}
@@ -29,7 +29,7 @@ class Row:
 
     line: int
     label: str
-    command: str
+    command: MapCommand
     sources: list[str]
     output: str
     options: dict[str, Any]
@@ -103,7 +103,7 @@ def _cells(path: str, line: int, names: list[str], cells: list[str]) -> dict[str
 
 
 def _row(line: int, cells: dict[str, str], folder: Path, shared: dict[str, Any]) -> Row:
-    command = "tiles" if "image" in cells else "change"
+    command: MapCommand = "tiles" if "image" in cells else "change"
     sources = _SOURCES[command]
     options = {name: value for name, value in shared.items() if name in declared(command)}
     options |= {name: _value(name, cell, folder) for name, cell in cells.items() if name in _SPECS}

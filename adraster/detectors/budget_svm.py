@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from adraster.detectors.machine import KernelMachine
-from adraster.kernels.backend import arrays, current_card, to_host
+from adraster.kernels.current import arrays, current_card, to_host
 from adraster.kernels.rbf import rbf_matrix
 
 # sigma^2 times the mean squared radius of the real pairs.

@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 
 from adraster.detectors.machine import KernelMachine
-from adraster.kernels.backend import arrays, to_host
+from adraster.kernels.current import arrays, to_host
 from adraster.kernels.hinge import solve_hinge
 from adraster.kernels.holdout import detection_rates
 from adraster.kernels.least_squares import solve_least_squares

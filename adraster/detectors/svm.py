@@ -17,7 +17,7 @@ from adraster.detectors.canonical import MAX_CORRELATION, Canonical
 from adraster.detectors.machine import KernelMachine
 from adraster.detectors.paper_svm import fit_paper_svm
 from adraster.detectors.projection import Projection, select
-from adraster.kernels import backend
+from adraster.kernels.current import current_card, turn
 from adraster.kernels.gpu.card import Card
 from adraster.kernels.gpu.svm import FusedSvm
 from adraster.kernels.rbf import compress
@@ -35,7 +35,7 @@ class SvmModel:
     machine: KernelMachine
 
     def score(self, *images: np.ndarray) -> np.ndarray:
-        if card := backend.current_card():
+        if card := current_card():
             with card.turn():
                 return self.fused(card, images)(images)
 
@@ -100,7 +100,7 @@ class SvmDetector:
             real, waiting = np.resize(waiting, count), np.roll(waiting, -count)
             return features(real, real), features(*rng.choice(valid, (2, count)))
 
-        with backend.turn():
+        with turn():
             if self.variant == "budget":
                 machine = fit_budget_svm(*draw(self.pairs), self.centres)
             else:

@@ -15,9 +15,6 @@ from adraster.detectors.projection import Projection, select
 from adraster.kernels.pixels import sum_squares
 from adraster.kernels.tiles import tile_moments
 
-# Further components are mostly noise, and are pooled into one plane.
-_COMPONENTS = 8
-_PATTERNED = 3
 # All offsets up to this length count; each doubling beyond it adds a ring twice as coarse.
 _DENSE_REACH = 4
 # In a smaller tile, a pattern divided by its contrast is mostly chance.
@@ -31,6 +28,8 @@ class Components:
     """Turns an image (bands, h, w) into a few float32 planes that are 0 where it is invalid."""
 
     projection: Projection
+    # Further components are mostly noise, and are pooled into one plane.
+    kept: int = 8
 
     @classmethod
     def of(cls, moments: Moments, image: np.ndarray, ordinary: np.ndarray) -> "Components":
@@ -41,18 +40,17 @@ class Components:
         return cls(moments.projection(rows * signs[:, None]))
 
     def __call__(self, image: np.ndarray, valid: np.ndarray) -> np.ndarray:
-        planes = self.projection.map(_pooled, [image])
+        planes = self.projection.map(self._pooled, [image])
         if not valid.all():
             np.copyto(planes, 0, where=~valid)
         return planes
 
-
-def _pooled(points: np.ndarray) -> np.ndarray:
-    if len(points) <= _COMPONENTS + 1:
-        return points
-    rest = points[_COMPONENTS:]
-    weights = np.full((1, len(rest)), 1 / len(rest), np.float32)
-    return np.vstack([points[:_COMPONENTS], np.sqrt(sum_squares(rest, weights))])
+    def _pooled(self, points: np.ndarray) -> np.ndarray:
+        if len(points) <= self.kept + 1:
+            return points
+        rest = points[self.kept :]
+        weights = np.full((1, len(rest)), 1 / len(rest), np.float32)
+        return np.vstack([points[: self.kept], np.sqrt(sum_squares(rest, weights))])
 
 
 @dataclass(frozen=True)
@@ -61,13 +59,17 @@ class TileFeatures:
     lags: np.ndarray
     # For each plane, the variance of a flat tile.
     floor: np.ndarray
+    # Whether a pattern is divided by its tile's contrast.
+    relative: bool
+    # How many of the first planes have a pattern.
+    patterned: int = 3
 
     @classmethod
     def of(
         cls, planes: np.ndarray, valid: np.ndarray, corners: np.ndarray, size: int
     ) -> "TileFeatures":
         """The features for ground like that in the tiles at these corners."""
-        features = cls(size, _lags(size // 2), np.zeros(0))
+        features = cls(size, _lags(size // 2), np.zeros(0), size >= _LEAST_RELATIVE_SIZE)
         variance = tile_moments(planes, valid, corners, size, features.lags, 0)[2]
         floor = np.maximum(_FLAT_SHARE * np.median(variance, axis=1), _LEAST_VARIANCE)
         return replace(features, floor=floor[:, None].astype(np.float32))
@@ -76,19 +78,19 @@ class TileFeatures:
     def groups(self) -> list[int]:
         """How many features are of colour, of contrast and of each plane's pattern."""
         depth = len(self.floor)
-        return [depth, depth, *[len(self.lags)] * min(depth, _PATTERNED)]
+        return [depth, depth, *[len(self.lags)] * min(depth, self.patterned)]
 
     def __call__(
         self, planes: np.ndarray, valid: np.ndarray, corners: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Features (d, n) of the tiles at `corners` (2, n), and their shares of valid pixels."""
-        patterned = min(len(planes), _PATTERNED)
+        patterned = min(len(planes), self.patterned)
         coverage, mean, variance, variogram = tile_moments(
             planes, valid, corners, self.size, self.lags, patterned
         )
         variance += self.floor
         variogram += self.floor[:patterned, None]
-        if self.size >= _LEAST_RELATIVE_SIZE:
+        if self.relative:
             variogram /= variance[:patterned, None]
         features = np.vstack([mean, variance, *variogram])
         np.sqrt(features[len(mean) :], out=features[len(mean) :])

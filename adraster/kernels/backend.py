@@ -1,22 +1,14 @@
-"""Which device the hot loops of this thread run on.
-
-Rules are written once, on the array module that `arrays()` gives. CuPy loads only when a GPU is
-asked for.
-"""
+"""Choosing the device for this thread's hot loops. CuPy loads only when a GPU is asked for."""
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
-
-import numpy as np
 
 from adraster.errors import AdrasterError
+from adraster.kernels.current import CARD
 from adraster.kernels.gpu.card import Card, UnusableError, open_card
 
-_CARD: ContextVar[Card | None] = ContextVar("card", default=None)
 _SEARCH = threading.Lock()
 
 
@@ -28,11 +20,11 @@ def using(device: str) -> Iterator[None]:
     gpu = None if device == "cpu" else find_gpu()
     if isinstance(gpu, str) and device == "gpu":
         raise no_gpu(gpu)
-    token = _CARD.set(gpu if isinstance(gpu, Card) else None)
+    token = CARD.set(gpu if isinstance(gpu, Card) else None)
     try:
         yield
     finally:
-        _CARD.reset(token)
+        CARD.reset(token)
 
 
 def find_gpu() -> Card | str:
@@ -49,7 +41,7 @@ def no_gpu(missing: str, where: str = "") -> AdrasterError:
 def _tried_gpu() -> Card | str:
     from adraster.kernels.gpu.trial import try_out
 
-    token = _CARD.set(None)  # The trial's reference comes from the CPU.
+    token = CARD.set(None)  # The trial's reference comes from the CPU.
     try:
         card = open_card()
         try_out(card)
@@ -62,26 +54,5 @@ def _tried_gpu() -> Card | str:
             "install the one extra that suits it, adraster[cuda12] or adraster[cuda13]"
         )
     finally:
-        _CARD.reset(token)
+        CARD.reset(token)
     return card
-
-
-def current_card() -> Card | None:
-    return _CARD.get()
-
-
-def arrays() -> Any:
-    """numpy, or CuPy on a GPU. Its `asarray` brings an array to the device."""
-    card = _CARD.get()
-    return card.xp if card else np
-
-
-def to_host(array: Any) -> np.ndarray:
-    card = _CARD.get()
-    return card.xp.asnumpy(array) if card else array
-
-
-def turn() -> AbstractContextManager[None]:
-    """Array code runs within a turn on the GPU, which bounds its memory."""
-    card = _CARD.get()
-    return card.turn() if card else nullcontext()

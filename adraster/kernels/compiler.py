@@ -1,25 +1,54 @@
-"""How every CPU kernel is compiled."""
+"""How every CPU kernel is compiled, and where the result is kept."""
 
+import hashlib
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.misc.appdirs import user_cache_dir
+
+_NUMBA: Any = numba.config  # its settings are made at run time
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use and cache on disk; dask supplies the threads.
 
     NaN marks invalid pixels, so the fast-math flags that assume finite values stay off.
-    Where the package's folder is read-only, numba caches in the user's cache folder.
     """
     compiled = numba.njit(
         function, nogil=True, error_model="numpy", fastmath={"contract", "nsz", "arcp"}
     )
-    with suppress(RuntimeError):  # no folder at all is writable, as on some cluster nodes
-        compiled.enable_caching()
+    if folder := _cache_folder():
+        # numba reads the setting here and keeps the path, so other code's kernels are not moved.
+        usual, _NUMBA.CACHE_DIR = _NUMBA.CACHE_DIR, str(folder)
+        try:
+            compiled.enable_caching()
+        finally:
+            _NUMBA.CACHE_DIR = usual
     return compiled
+
+
+@cache
+def _cache_folder() -> Path | None:
+    """A folder of the user's for these very sources, or None if it cannot be written.
+
+    numba's own choice is the install folder, which pip then fails to remove. It also watches only
+    a kernel's own file, and would miss an edit of the helpers that the kernel inlines.
+    """
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    root = _NUMBA.CACHE_DIR or user_cache_dir("adraster", appauthor=False)
+    folder = Path(root, f"kernels-{hashlib.sha256(sources).hexdigest()[:16]}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:  # as on some cluster nodes
+        return None
+    return folder
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from adraster.kernels.backend import arrays, current_card, to_host
+from adraster.kernels.current import arrays, current_card, to_host
 from adraster.kernels.rbf import rbf_matrix
 
 # Centres and points of a block of kernel values. A CPU's is still in the cache for the product.

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from adraster.kernels.backend import current_card
+from adraster.kernels.centres import DOT_PRODUCT_LIMIT, LOWEST_EXPONENT, scaled_centres
 from adraster.kernels.compiler import kernel
+from adraster.kernels.current import current_card
+from adraster.kernels.gpu.svm import kernel_matrix
 from adraster.kernels.lanes import (
     LANES,
     aligned_zeros,
@@ -28,12 +30,8 @@ from adraster.kernels.pixels import sum_squares
 
 # 2^x on [-1/2, 1/2] within 1e-7 relative, and exact at 0; lowest power first.
 _POLYNOMIAL = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272)
-LOWEST_EXPONENT = -50
 # Adding this to a small float32 rounds it to an integer, which lands in the lowest bits.
 _ROUNDER = 1.5 * 2**23
-# Expanding |p - c|^2 into a dot product halves the work but loses about 1e-7 |c|^2 of the value.
-# Centres whose scaled |c|^2 is larger than this take differences instead.
-DOT_PRODUCT_LIMIT = 64.0
 # Centres handled together, so that a load of points serves several and latencies overlap.
 _GROUP = 4
 # A centre's row of the table: floor, rounder, the polynomial times its weight, its coordinates.
@@ -60,8 +58,6 @@ def rbf_sum(
 def rbf_matrix(points: Any, centres: np.ndarray, sigma: float) -> Any:
     """The kernel values (m, n) between centres (m, d) and points (d, n), on the current device."""
     if card := current_card():
-        from adraster.kernels.gpu.svm import kernel_matrix
-
         return kernel_matrix(card, points, centres, sigma)
     padded, scaled, scale = _prepare(points, centres, sigma)
     table = _table(scaled, np.ones(len(scaled)), 0.0)
@@ -74,18 +70,6 @@ def compress(points: np.ndarray) -> np.ndarray:
     """Turn a far point's radius into its square root, so that one kernel width suits all."""
     mean = np.full((1, len(points)), 1 / len(points), np.float32)
     return points / np.sqrt(np.sqrt(1 + sum_squares(points, mean)))
-
-
-def scaled_centres(
-    centres: np.ndarray, sigma: float, features: int
-) -> tuple[np.ndarray, np.float32]:
-    """The centres in the coordinates where the kernel is 2^t, and the scale that leads there."""
-    if centres.ndim != 2 or not 0 < features == centres.shape[1]:
-        raise ValueError(
-            f"Points ({features}, n) and centres {centres.shape} are not (d, n), (m, d)"
-        )
-    scale = np.float32(sigma * np.sqrt(np.log2(np.e)))
-    return centres.astype(np.float32) * scale, scale
 
 
 def _prepare(

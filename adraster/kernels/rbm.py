@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from adraster.kernels.backend import current_card
 from adraster.kernels.compiler import kernel
+from adraster.kernels.current import current_card
 from adraster.kernels.gpu.rbm import GpuLoops
 from adraster.kernels.lanes import LANES, full, inline, load, multiply_add, repeat, store
 

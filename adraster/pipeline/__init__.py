@@ -1,1 +1,1 @@
-"""Sample, fit, score and find regions: the only layer that schedules work."""
+"""One job: sample, fit, score, write. The only layer that schedules work."""

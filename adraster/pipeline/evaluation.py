@@ -12,17 +12,19 @@ import numpy as np
 from adraster.detectors.projection import select
 from adraster.errors import AdrasterError
 from adraster.kernels.backend import using
-from adraster.options import CHANGE_METHODS, ChangeOptions
-from adraster.pipeline.calibration import Scale
-from adraster.pipeline.change import fit_scorer
-from adraster.pipeline.fitting import sample_pair
-from adraster.pipeline.model import Model
-from adraster.pipeline.progress import FITTING, SCORING, Progress, silent
-from adraster.pipeline.sampling import MIN_PIXELS, Sample
-from adraster.pipeline.workers import Workers
-from adraster.raster.areas import RasterArea
+from adraster.options import ChangeOptions
+from adraster.pipeline.fitting import as_model, sample_pair
+from adraster.pipeline.progress import FITTING, SCORING, Progress
+from adraster.pipeline.scoring import score
+from adraster.pipeline.workers.base import Workers
+from adraster.raster.areas.rasters import RasterArea
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
+from adraster.scoring.change.fitting import fit_change
+from adraster.scoring.methods import CHANGE_METHODS
+from adraster.scoring.model import Model
+from adraster.scoring.sample import MIN_PIXELS, Sample
+from adraster.scoring.stages import Block, through
 
 _CLASSES = ("changed", "unchanged")
 # Up to this size a scene is scored whole. Of a larger one, each class gets half as much.
@@ -82,7 +84,7 @@ def against_truth(
     sample = sample_pair(blind, options, workers, progress)
     models, refusals = _fit_all(sample, options, device, workers, progress)
 
-    shared, halo = workers.share(models), max(m.scorer.halo for m in models.values())
+    shared, halo = workers.share(models), max(m.halo for m in models.values())
     tasks = (
         scene.map(_labelled_scores, box.grown(halo), shared, box, halo, classes, device)
         for box, classes in boxes.items()
@@ -145,10 +147,9 @@ def _labelled_scores(
     scores = np.empty((len(models), *box.shape), np.float32)
     if any(pixels.any() for pixels in wanted):
         for layer, model in zip(scores, models.values(), strict=True):
-            own = box.grown(model.scorer.halo).within(outer)
+            own = box.grown(model.halo).within(outer)
             images = tuple(np.ascontiguousarray(image[:, *own]) for image in patch.images)
-            with using(device):
-                layer[:] = model.score(Patch(images, patch.valid[own], {}), box, raw=False)
+            layer[:] = score(Patch(images, patch.valid[own], {}), model, box, False, device)
     return [scores[:, pixels] for pixels in wanted]
 
 
@@ -201,7 +202,7 @@ def _pair_scores(
     valid = np.ones(before.shape[1:], bool)
     with using(device):
         return tuple(
-            model.scorer.statistic((before, later), valid, (0, 0)).ravel()
+            through(model.stages, Block((before, later), valid)).planes[0].ravel()
             for later in (np.roll(after, 1, axis=-1), after)
         )
 
@@ -223,10 +224,10 @@ def _fit(sample: Sample, options: ChangeOptions, device: str) -> Model | str:
     """The model, or why this method cannot run."""
     try:
         with using(device):
-            scorer, statistic, surprise = fit_scorer(sample, options, silent)
+            fit = fit_change(sample, options.settings, lambda done: None)
     except AdrasterError as error:
         return str(error)
-    return Model("change", {}, (), scorer, Scale.of(statistic[sample.reference]), surprise)
+    return as_model(fit, (), options)
 
 
 def _task(function: Callable[..., Any], *values: Any) -> Any:

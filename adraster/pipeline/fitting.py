@@ -1,6 +1,6 @@
 """From a scene to a calibrated model, for either command."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,44 +11,40 @@ from adraster.detectors.canonical import MAX_CORRELATION, Canonical
 from adraster.detectors.gaussian import QuadraticModel
 from adraster.errors import AdrasterError
 from adraster.options import ChangeOptions, Options, TilesOptions, declared
-from adraster.pipeline import change
-from adraster.pipeline.calibration import Scale
-from adraster.pipeline.model import Model, Scorer
+from adraster.pipeline.dissimilar import sample_dissimilar
 from adraster.pipeline.progress import CALIBRATING, FITTING, Progress
-from adraster.pipeline.sampling import (
-    Sample,
-    calibration_windows,
-    draw_sample,
-    ordinary_area,
-    thinned,
-)
-from adraster.pipeline.scoring import chunks
-from adraster.pipeline.workers import Workers
+from adraster.pipeline.sampling import calibration_windows, draw_sample, ordinary_area
+from adraster.pipeline.scoring import chunks, score
+from adraster.pipeline.workers.base import Workers
 from adraster.raster.grid import Box
+from adraster.raster.image import Image
 from adraster.raster.scene import Patch, Scene
+from adraster.scoring.calibration import Scale
+from adraster.scoring.change.fitting import fit_change, sample_halo
+from adraster.scoring.model import Model
+from adraster.scoring.sample import Sample, thinned
+from adraster.scoring.stages import Fit
 
 
-def fit_model(scene: Scene, options: Options, workers: Workers, progress: Progress) -> Model:
-    scorer: Scorer
+def fit_model(
+    scene: Scene, options: ChangeOptions | TilesOptions, workers: Workers, progress: Progress
+) -> Model:
+    fitting = partial(progress, FITTING)
     if isinstance(options, ChangeOptions):
         sample = sample_pair(scene, options, workers, progress)
-        progress(FITTING, 0)
-        scorer, statistic, surprise = change.fit_scorer(sample, options, progress)
+        fitting(0)
+        fit = fit_change(sample, options.settings, fitting)
     else:
-        from adraster.pipeline.tiles import fit_tiles
+        from adraster.scoring.tiles.fitting import fit_tiles
 
-        assert isinstance(options, TilesOptions)
-        sample, scorer, statistic, surprise = fit_tiles(scene, options, workers, progress)
-    model = Model(
-        options.command,
-        dict(_settings(options)),
-        tuple(image.band_names for image in scene.images),
-        scorer,
-        Scale.of(statistic[sample.reference]),
-        surprise,
-    )
-    windows = calibration_windows(scene, sample, scorer.halo)
-    del sample, statistic  # up to 200 MB
+        marked, dissimilar = sample_dissimilar(scene, options, workers, progress)
+        halo = 0 if options.settings.method.by_pixel else options.tile_size
+        sample = draw_sample(marked, halo, options.seed, workers, progress, ordinary_area(scene))
+        fitting(0)
+        fit = fit_tiles(sample, dissimilar, options.settings, fitting)
+    model = as_model(fit, scene.images, options)
+    windows = calibration_windows(scene, sample, model.halo)
+    del sample, fit  # up to 200 MB
     if windows:
         rng, report = np.random.default_rng([options.seed, 1]), partial(progress, CALIBRATING)
         if found := windows.visit(scene, rng, workers, report, _statistics, workers.share(model)):
@@ -56,20 +52,30 @@ def fit_model(scene: Scene, options: Options, workers: Workers, progress: Progre
     return model
 
 
+def as_model(fit: Fit, images: Sequence[Image], options: Options) -> Model:
+    names = tuple(image.band_names for image in images)
+    scale = Scale.of(fit.statistic[fit.reference])
+    return Model(
+        options.command, dict(_recorded(options)), names, fit.stages, scale, fit.band_surprise
+    )
+
+
 def _statistics(patch: Patch, box: Box, ground: np.ndarray, model: Model) -> np.ndarray:
-    return model.score(patch, box, raw=True)[ground]
+    return score(patch, model, box, raw=True)[ground]
 
 
 def sample_pair(
     scene: Scene, options: ChangeOptions, workers: Workers, progress: Progress
 ) -> Sample:
     focus = ordinary_area(scene)
-    sample = draw_sample(scene, change.sample_halo(options), options.seed, workers, progress, focus)
+    sample = draw_sample(
+        scene, sample_halo(options.settings), options.seed, workers, progress, focus
+    )
     _refuse_copies(scene, sample, workers)
     return sample
 
 
-def _settings(options: Options) -> Iterator[tuple[str, str]]:
+def _recorded(options: Options) -> Iterator[tuple[str, str]]:
     for name, (spec, _) in declared(options.command).items():
         value: Any = options.share_to_trim if name == "trim" else getattr(options, name)
         if spec.shapes_fit and value is not None:

@@ -7,10 +7,10 @@ from typing import Any
 
 from adraster.errors import AdrasterError
 from adraster.options import Options, declared
-from adraster.pipeline.model import Model
 from adraster.raster.chunks import bytes_per_pixel
-from adraster.raster.locations import is_remote
+from adraster.raster.gdal.locations import is_remote
 from adraster.raster.scene import Scene, open_scene
+from adraster.scoring.model import Model
 from adraster.specs import flag
 
 # What scoring holds for a pixel beside its bands.
@@ -47,7 +47,7 @@ def input_files(scene: Scene, options: Options) -> list[Path]:
 
 
 def open_model(scene: Scene, options: Options) -> Model:
-    from adraster.pipeline.model_file import load_model
+    from adraster.scoring.model_file import load_model
 
     if is_remote(str(options.model)):
         raise AdrasterError("--model must be a local file; download it first.")
@@ -57,11 +57,9 @@ def open_model(scene: Scene, options: Options) -> Model:
             f"{path} is a model for `{model.command}`, not `{options.command}`; "
             "use it with that command."
         )
-    for name, (spec, default) in declared(options.command).items():
-        value = getattr(options, name)
-        given = value is not None if default is None else value != default
-        agrees = spec.kind != "area" and str(value) == model.settings.get(name)
-        if spec.shapes_fit and given and not agrees:
+    for name, (spec, _) in declared(options.command).items():
+        agrees = spec.kind != "area" and str(getattr(options, name)) == model.settings.get(name)
+        if spec.shapes_fit and name in options.given and not agrees:
             raise AdrasterError(
                 f"{path} is fitted already, so {flag(name)} cannot apply; leave out one of them."
             )

@@ -7,44 +7,44 @@ import numpy as np
 
 from adraster._version import __version__
 from adraster.errors import AdrasterError
-from adraster.pipeline.calibration import threshold
+from adraster.pipeline.job import Job
 from adraster.pipeline.progress import Progress
 from adraster.pipeline.scoring import Inspect, score_blocks
-from adraster.pipeline.summary import Summary
-from adraster.pipeline.workers import Workers
-from adraster.raster.outputs import Outputs
-from adraster.raster.writer import LayerWriter
+from adraster.pipeline.workers.base import Workers
+from adraster.raster.outputs.staging import Outputs
+from adraster.raster.outputs.writer import LayerWriter
+from adraster.scoring.calibration import threshold
 
 _NO_FLAG = 255
 MAX_REGION_PIXELS = 20_000_000
 
 
-def layer_tags(summary: Summary) -> dict[str, str]:
-    model, options = summary.model, summary.options
-    meaning = f"s marks the top 10^-s of {summary.population}"
+def layer_tags(job: Job) -> dict[str, str]:
+    model, options = job.model, job.options
+    meaning = f"s marks the top 10^-s of {job.population}"
     tags = {"version": __version__, "command": model.command, **model.settings}
     tags |= {
         "false_alarm_rate": str(options.false_alarm_rate),
-        "population": summary.population,
+        "population": job.population,
         "values": "the method's uncalibrated statistic" if options.raw else meaning,
         "measured_up_to": f"{model.scale.measured_up_to:.2f}",
     }
-    for name, image in zip(("", "after_"), summary.scene.images, strict=False):
+    for name, image in zip(("", "after_"), job.scene.images, strict=False):
         tags |= {f"{name}input": image.name, f"{name}bands": ",".join(image.band_names)}
-    return {f"adraster_{name}": value for name, value in tags.items()} | summary.extra_tags
+    return {f"adraster_{name}": value for name, value in tags.items()} | job.extra_tags
 
 
 def write_layers(
-    summary: Summary,
+    job: Job,
     output: Any,
     outputs: Outputs,
     workers: Workers,
     progress: Progress,
     inspect: Inspect | None,
 ) -> list[Any]:
-    """Count pixels into the summary, and return what `inspect` found in the chunks."""
-    scene, model, options = summary.scene, summary.model, summary.options
-    tags, level = layer_tags(summary), threshold(options.false_alarm_rate)
+    """Count pixels into the job, and return what `inspect` found in the chunks."""
+    scene, model, options = job.scene, job.model, job.options
+    tags, level = layer_tags(job), threshold(options.false_alarm_rate)
     findings = []
     with ExitStack() as stack:
 
@@ -56,19 +56,19 @@ def write_layers(
             return stack.enter_context(layer)
 
         layer = writer(output, "float32", np.nan, "statistic" if options.raw else "anomaly score")
-        flags = options.flags and writer(options.flags, "uint8", _NO_FLAG, summary.operating_point)
-        for box, block, found in score_blocks(summary, workers, progress, inspect):
+        flags = options.flags and writer(options.flags, "uint8", _NO_FLAG, job.operating_point)
+        for box, block, found in score_blocks(job, workers, progress, inspect):
             layer.write(box, block)
             scores = model.calibrated(block) if options.raw else block
             invalid, above = np.isnan(scores), scores >= level
-            summary.valid += block.size - int(np.count_nonzero(invalid))
-            summary.flagged += int(np.count_nonzero(above))
+            job.valid += block.size - int(np.count_nonzero(invalid))
+            job.flagged += int(np.count_nonzero(above))
             if flags:
                 flags.write(box, np.where(invalid, np.uint8(_NO_FLAG), above))
             if found:
-                check_region_pixels(summary.flagged)
+                check_region_pixels(job.flagged)
                 findings.append(found)
-    if not summary.valid:
+    if not job.valid:
         raise AdrasterError("No pixel is valid in every input; check nodata, masks and bounds.")
     return findings
 

@@ -6,7 +6,6 @@ for the neighbourhoods that scoring needs, stacked one below the other into a si
 """
 
 import math
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,36 +14,17 @@ import numpy as np
 from adraster.errors import AdrasterError
 from adraster.pipeline.progress import SAMPLING, Progress
 from adraster.pipeline.windows import Windows
-from adraster.pipeline.workers import Workers
+from adraster.pipeline.workers.base import Workers
 from adraster.raster.chunks import bytes_per_pixel
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
+from adraster.scoring.sample import MIN_PIXELS, Sample
 
-MIN_PIXELS = 64
 _WHOLE_PIXELS = 1_500_000
 _MAX_PIXELS = 4_000_000
 _MAX_BYTES = 192 << 20
 _WINDOWS = 128
 _CORE, _LARGEST_CORE = 64, 320
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Images (bands, h, w) and masks (h, w).
-
-    Pixels in `core` are valid and have their whole neighbourhood. Those in `reference` also lie
-    on the ground that the scores are relative to: the area in focus, or else the whole scene.
-    """
-
-    images: tuple[np.ndarray, ...]
-    valid: np.ndarray
-    core: np.ndarray
-    reference: np.ndarray
-    areas: dict[str, np.ndarray]
-    whole: bool
-
-    def with_reference(self, reference: np.ndarray) -> "Sample":
-        return replace(self, reference=self.reference & reference)
 
 
 def ordinary_area(scene: Scene) -> str:
@@ -123,20 +103,3 @@ def _sample(patches: list[Patch], core: np.ndarray, focus: str, whole: bool) -> 
     areas = {name: stacked([patch.areas[name] for patch in patches]) for name in patches[0].areas}
     core = valid & stacked([core] * len(patches))
     return Sample(images, valid, core, core & areas[focus] if focus else core, areas, whole)
-
-
-def least_suspect(suspicion: np.ndarray, candidates: np.ndarray, trim: float) -> np.ndarray:
-    """Flat positions of the candidate pixels, less the share `trim` that is most suspect."""
-    index = np.flatnonzero(candidates)
-    values = suspicion.ravel()[index]
-    return index[values <= np.quantile(values, 1 - trim)]
-
-
-def thinned(candidates: np.ndarray, most: int) -> np.ndarray:
-    """About `most` of the candidate pixels, at positions that do not depend on the others."""
-    step = np.count_nonzero(candidates) // most
-    if step < 2:
-        return candidates
-    rows, cols = (np.arange(length) for length in candidates.shape)
-    # Sheared, so that no row, column or repeating pattern is favoured.
-    return candidates & ((rows * rows % step)[:, None] == cols % step)

@@ -1,19 +1,23 @@
 """Scoring a scene chunk by chunk: as a stream for the writer, or as a dask array."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import tee
 from typing import Any
 
 import numpy as np
 
 from adraster.kernels.backend import using
-from adraster.pipeline.model import Model
+from adraster.pipeline.job import Job
 from adraster.pipeline.progress import SCORING, Progress
-from adraster.pipeline.summary import Summary
-from adraster.pipeline.workers import Workers
+from adraster.pipeline.workers.allocator import reusing_freed_memory
+from adraster.pipeline.workers.base import Workers
 from adraster.raster.chunks import enlarged
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
+from adraster.scoring.model import Model
+from adraster.scoring.stages import Block
 
 # Looks at a chunk and its calibrated scores while its pixels are still at hand.
 Inspect = Callable[[Patch, Model, Box, np.ndarray], Any]
@@ -29,12 +33,15 @@ def chunks(scene: Scene, side: int | None, workers: Workers) -> Iterator[Box]:
 
 
 def score_blocks(
-    job: Summary, workers: Workers, progress: Progress, inspect: Inspect | None
+    job: Job, workers: Workers, progress: Progress, inspect: Inspect | None
 ) -> Iterator[tuple[Box, np.ndarray, Any]]:
     """Each chunk's box, its block of the layer, and what `inspect` made of it on the worker."""
     scene, model = job.scene, workers.share(job.model)
     to_score, to_yield = tee(chunks(scene, job.options.chunk_size, workers))
-    tasks = (_task(score_and_inspect, job, model, box, inspect) for box in to_score)
+    how = job.options.raw, job.device, inspect
+    tasks = (
+        scene.map(score_and_inspect, b.grown(job.model.halo), model, b, *how) for b in to_score
+    )
     done, total = 0, scene.grid.height * scene.grid.width
     progress(SCORING, 0)
     for (block, found), box in zip(workers.map(tasks, scene.boxes_together), to_yield, strict=True):
@@ -43,25 +50,24 @@ def score_blocks(
         progress(SCORING, done / total)
 
 
-def score_lazily(job: Summary) -> Any:
-    import dask.array
+def score_lazily(job: Job) -> Any:
+    from adraster.raster.lazy import map_chunks
 
-    scene, model = job.scene, dask.delayed(job.model, traverse=False)
-    rows: dict[int, list[Any]] = {}
-    for _, box in scene.grid.box.cells(*scene.chunk_shape(job.options.chunk_size)):
-        block = dask.array.from_delayed(_task(score, job, model, box), box.shape, np.float32)
-        rows.setdefault(box.top, []).append(block)
-    return dask.array.block(list(rows.values()))
+    scene, model = replace(job.scene, areas={}), job.model
+    function = partial(_score_chunk, model, job.options.raw, job.device)
+    chunk = scene.chunk_shape(job.options.chunk_size)
+    return map_chunks(scene, function, chunk, model.halo, np.dtype(np.float32))
 
 
-def _task(function: Callable[..., Any], job: Summary, model: Any, box: Box, *more: Any) -> Any:
-    grown = box.grown(job.model.scorer.halo)
-    return job.scene.map(function, grown, model, box, job.options.raw, job.device, *more)
+def _score_chunk(model: Model, raw: bool, device: str, patch: Patch, box: Box) -> np.ndarray:
+    return score(patch, model, box, raw, device)
 
 
-def score(patch: Patch, model: Model, box: Box, raw: bool, device: str) -> np.ndarray:
-    with using(device):
-        return model.score(patch, box, raw)
+def score(patch: Patch, model: Model, box: Box, raw: bool, device: str = "cpu") -> np.ndarray:
+    """The layer's values in `box`, from a patch of that box grown by the model's halo."""
+    block = Block(patch.images, patch.valid, box.grown(model.halo)[:2])
+    with using(device), reusing_freed_memory():
+        return model.score(block, raw)
 
 
 def score_and_inspect(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from adraster.pipeline.workers import Workers
+from adraster.pipeline.workers.base import Workers
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from adraster.raster.cache import DISK_BYTES, WAITING_BYTES
-from adraster.raster.files import FileReader
+from adraster.raster.gdal.cache import DISK_BYTES, WAITING_BYTES
+from adraster.raster.gdal.files import FileReader
 from adraster.raster.grid import Grid
 from adraster.raster.image import Image
 from adraster.raster.placement import Shift, Warp

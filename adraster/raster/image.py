@@ -1,24 +1,12 @@
-"""One input as the bands that the user means, placed on a grid."""
+"""One input's bands, placed on a grid."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from dask.task_spec import Task
 
-from adraster.errors import AdrasterError
-from adraster.raster.formats import open_file
-from adraster.raster.grid import Box, Grid
+from adraster.raster.grid import Box
 from adraster.raster.layer import Graphs, Layer, Pixels
-from adraster.raster.locations import locate
-from adraster.raster.source import Opened, Source, listing, nodata_values
-from adraster.raster.stacks import combine_files, matching_files
-from adraster.raster.survey import empty_bands, with_fill_found
-
-MAX_BANDS = 1000
 
 
 @dataclass(frozen=True)
@@ -46,88 +34,3 @@ class Image:
 def _stack(dtype: np.dtype, *parts: Pixels) -> Pixels:
     values, valid = zip(*parts, strict=True)
     return np.concatenate(values, dtype=dtype), np.logical_and.reduce(valid)
-
-
-def open_input(source: Any) -> Opened:
-    """Every band of a path, a pattern or an xarray object."""
-    if isinstance(source, str | os.PathLike):
-        location = locate(source)
-        if matches := matching_files(location):
-            return combine_files(location.name, [open_file(match) for match in matches])
-        return open_file(location)
-    from adraster.raster.arrays import open_array
-
-    return open_array(source)
-
-
-def open_bands(source: Any, bands: Sequence[int | str] | None, nodata: float | None) -> Opened:
-    """The chosen bands of an input, with all that is known about its invalid pixels."""
-    opened = open_input(source)
-    if (count := len(bands) if bands else opened.count) > MAX_BANDS:
-        raise AdrasterError(
-            f"{opened.name} has {count:,} bands and the limit is {MAX_BANDS:,}; "
-            "choose some with --bands."
-        )
-    if nodata is not None:
-        opened.sources = [_with_nodata(part, nodata) for part in opened.sources]
-    if bands:
-        chosen = [_position(band, opened.band_names, opened.name) for band in bands]
-    else:
-        opened.unwanted["as they hold no data"] = empty_bands(opened.sources)
-        chosen = _default_positions(opened)
-    opened.sources = _select(opened.sources, chosen)
-    if nodata is None and (filled := with_fill_found(opened.sources)):
-        opened.sources = filled
-        opened.notes.append(
-            f"{opened.name} has a border of zeros that it does not declare, so solid areas of "
-            "zeros are treated as nodata; --nodata nan keeps them."
-        )
-    return opened
-
-
-def finest_grid(sources: Sequence[Source]) -> Grid:
-    return min((part.grid for part in sources), key=lambda grid: abs(grid.transform.determinant))
-
-
-def _default_positions(opened: Opened) -> list[int]:
-    names = opened.band_names
-    left_out: set[int] = set()
-    for reason, positions in opened.unwanted.items():
-        if positions := [n for n in positions if n not in left_out]:
-            left_out.update(positions)
-            shown = listing([names[n] for n in positions])
-            opened.notes.append(f"Left out of {opened.name}, {reason}: {shown}.")
-    if len(left_out) == len(names):
-        raise AdrasterError(
-            f"No band of {opened.name} looks like imagery; name the ones to use with --bands."
-        )
-    return [n for n in range(len(names)) if n not in left_out]
-
-
-def _position(band: int | str, names: list[str], image: str) -> int:
-    if isinstance(band, str) and not band.isdecimal():
-        matches = [n for n, name in enumerate(names) if name == band] or [
-            n for n, name in enumerate(names) if name.casefold() == band.casefold()
-        ]
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            raise AdrasterError(f"{image} has several bands named {band}; choose by number.")
-    elif 1 <= int(band) <= len(names):
-        return int(band) - 1
-    named = [name for name in names if not name.isdecimal()]
-    raise AdrasterError(
-        f"{image} has no band {band}; give a number from 1 to {len(names)}"
-        + (f" or one of {listing(named)}." if named else ".")
-    )
-
-
-def _select(sources: list[Source], chosen: list[int]) -> list[Source]:
-    owners = [(n, band) for n, part in enumerate(sources) for band in range(part.count)]
-    runs = groupby((owners[position] for position in chosen), key=lambda owner: owner[0])
-    return [sources[n].select([band for _, band in run]) for n, run in runs]
-
-
-def _with_nodata(source: Source, value: float) -> Source:
-    dtype = source.reader.dtype
-    return replace(source, nodata=tuple(nodata_values(dtype, value, *own) for own in source.nodata))

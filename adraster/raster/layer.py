@@ -17,10 +17,11 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from adraster.raster.files import FileReader
+from adraster.kernels.resample import LATTICE, footprint_means
+from adraster.raster.gdal.files import FileReader
 from adraster.raster.grid import Box
+from adraster.raster.inputs.source import Source
 from adraster.raster.placement import Shift, Warp
-from adraster.raster.source import Source
 
 MAX_WINDOW_BYTES = 48 << 20
 
@@ -34,10 +35,14 @@ Graphs = list[HighLevelGraph]
 
 
 @dataclass(frozen=True)
-class _Detached:
+class _Slice:
     """Stands in for an array in a task, which is handed only its slice."""
 
     dtype: np.dtype
+    stored: np.ndarray | None
+
+    def read(self, window: Box) -> np.ndarray | None:
+        return self.stored
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,11 @@ class Layer:
 
     @cached_property
     def _detached(self) -> "Layer":
-        reader: Any = _Detached(self.source.reader.dtype)
+        return self.holding(None)
+
+    def holding(self, stored: np.ndarray | None) -> "Layer":
+        """This layer with one slice in its array's place: the one that the next read needs."""
+        reader: Any = _Slice(self.source.reader.dtype, stored)
         return replace(self, source=replace(self.source, reader=reader))
 
     def read(self, box: Box, stored: np.ndarray | None = None) -> Pixels:
@@ -99,11 +108,9 @@ class Layer:
             )
         if self.classify and not values.any():
             return np.zeros((1, *box.shape), self.dtype), np.ones(box.shape, bool)
-        from adraster.raster.resample import resample
-
         rows, cols = self.placement.scale
         footprint = (rows, cols) if self.classify else (max(rows, 1.0), max(cols, 1.0))
-        return resample(values, valid, window, self.placement, box, footprint)
+        return _resampled(values, valid, window, self.placement, box, footprint)
 
     def _too_large(self, window: Box, box: Box) -> bool:
         """A much finer source is averaged in pieces."""
@@ -155,3 +162,26 @@ def run(build: Callable[[Graphs], Task]) -> Any:
 
 def _identity(value: Any) -> Any:
     return value
+
+
+def _resampled(
+    values: np.ndarray,
+    valid: np.ndarray,
+    window: Box,
+    warp: Warp,
+    box: Box,
+    footprint: tuple[float, float],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Means of the valid `values`, which hold `window`, for the pixels of `box`.
+
+    A pixel is valid when the source is valid under its centre.
+    """
+    span, cols, rows = warp.nodes(box)
+    out = np.zeros((len(values), *box.shape), np.promote_types(values.dtype, np.float32))
+    covered = np.zeros(box.shape, bool)
+    start = box.top - span.top * LATTICE, box.left - span.left * LATTICE
+    values, valid = np.ascontiguousarray(values), np.ascontiguousarray(valid)
+    footprint_means(
+        values, valid, window[:2], rows, cols, start, footprint, warp.tear, out, covered
+    )
+    return out, covered

@@ -2,18 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from rasterio import warp
 from rasterio.crs import CRS
 from rasterio.transform import GCPTransformer
 
 from adraster.errors import AdrasterError
+from adraster.kernels.resample import LATTICE
 from adraster.raster.grid import Box, Grid, apply
-from adraster.raster.handles import GDAL_ERRORS
 
 SAME_PIXEL = 1e-3  # grids that agree to this share of a pixel everywhere are one grid
-LATTICE = 16  # pixels between exactly transformed points; the rest are interpolated
 
 Points = tuple[np.ndarray, np.ndarray]
 
@@ -47,21 +47,23 @@ def to_pixels(grid: Grid, x: np.ndarray, y: np.ndarray, crs: CRS | None, wrap: b
 
 
 def reproject_points(source: CRS, target: CRS, x: np.ndarray, y: np.ndarray) -> Points:
-    try:
-        points = np.array(warp.transform(source, target, x, y))
-    except GDAL_ERRORS as error:
-        if type(error).__name__ == "CPLE_NotSupportedError":
-            raise AdrasterError(
-                "No transformation is known between the coordinate systems of the inputs; "
-                "give them the same one."
-            ) from None
-        if len(x) == 1:
-            return np.array([np.nan]), np.array([np.nan])
-        # One point outside the projection's domain fails the whole call.
-        halves = zip(np.array_split(x, 2), np.array_split(y, 2), strict=True)
-        points = np.hstack([reproject_points(source, target, *half) for half in halves])
+    """NaN for a point outside a projection's domain."""
+    points = np.array(_transformer(source.to_wkt(), target.to_wkt()).transform(x, y))
     points[~np.isfinite(points)] = np.nan
     return points[0], points[1]
+
+
+@lru_cache(16)
+def _transformer(source: str, target: str) -> Any:
+    import pyproj
+
+    try:
+        return pyproj.Transformer.from_crs(source, target, always_xy=True)
+    except pyproj.exceptions.ProjError:
+        raise AdrasterError(
+            "No transformation is known between the coordinate systems of the inputs; "
+            "give them the same one."
+        ) from None
 
 
 def _between(first: Grid, second: Grid, cols: np.ndarray, rows: np.ndarray) -> Points:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from rasterio.windows import Window
 
-from adraster.raster.files import FileReader
+from adraster.raster.gdal.files import FileReader
+from adraster.raster.gdal.handles import GDAL_ERRORS, open_dataset
 from adraster.raster.grid import Box
-from adraster.raster.handles import GDAL_ERRORS, open_dataset
 from adraster.raster.layer import Layer
 from adraster.raster.placement import Shift, Warp
 

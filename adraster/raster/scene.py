@@ -13,16 +13,15 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from adraster.errors import AdrasterError
-from adraster.raster.areas import ANY_OVERLAP, MOSTLY, Area, open_area
+from adraster.raster.areas.opening import ANY_OVERLAP, MOSTLY, Area, open_area
 from adraster.raster.chunks import natural_chunk, panel_width
 from adraster.raster.grid import Box, Grid
-from adraster.raster.image import Image, finest_grid, open_bands
+from adraster.raster.image import Image
+from adraster.raster.inputs.opening import finest_grid, open_bands
+from adraster.raster.inputs.source import Opened
+from adraster.raster.inputs.vectors import is_vector
 from adraster.raster.layer import Graphs, Layer, as_delayed, new_token, run
 from adraster.raster.placement import Shift, Warp, box_of_bounds, map_crs, place
-from adraster.raster.source import Opened
-from adraster.raster.vectors import is_vector
-
-__all__ = ["Patch", "Scene", "is_vector", "open_scene"]
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,15 @@ class Scene:
         area, files = open_area(source, values, self.whole, self.images[0].name, MOSTLY)
         every_file = tuple(dict.fromkeys([*self.files, *files]))
         return replace(self, areas=self.areas | {name: area}, files=every_file)
+
+    def with_layers(self, change: Callable[[Layer], Layer]) -> "Scene":
+        """The scene with `change` applied to each of its rasters, always in the same order."""
+        return replace(
+            self,
+            images=tuple(replace(i, layers=tuple(map(change, i.layers))) for i in self.images),
+            masks=tuple(mask.with_layers(change) for mask in self.masks),
+            areas={name: area.with_layers(change) for name, area in self.areas.items()},
+        )
 
     def coverage(self, name: str, cell: int) -> np.ndarray:
         """Which squares of `cell` pixels hold any of the named area."""

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from adraster.options import CHANGE_METHODS
 from adraster.report.figures import Comparison, shown
 from adraster.report.pages import write_page
 from adraster.report.roc import LEAST_FALSE_ALARMS
+from adraster.scoring.methods import METHODS
 
 # A family of methods shares a hue and its variants differ by dashes, which need no colour vision.
 _HUES = {
     "svm": "#d55e00",
     "chronochrome": "#2f86d6",
-    "covariance": "#009e73",
+    "equalization": "#009e73",
     "hyperbolic": "#bd6fc4",
 }
 _DASHES = ("none", "8 4", "2 3", "10 3 2 3")
@@ -48,7 +48,7 @@ def write_comparison(page: Path, comparison: Comparison) -> None:
     )
 
 
-def _stroke(method: str) -> dict[str, str]:
-    family = next((family for family in _HUES if family in method), "")
-    variant = [name for name in CHANGE_METHODS if family in name].index(method)
-    return {"colour": _HUES.get(family, "gray"), "dashes": _DASHES[variant % len(_DASHES)]}
+def _stroke(name: str) -> dict[str, str]:
+    method = METHODS[name]
+    variant = [other for other in METHODS.values() if other.family == method.family].index(method)
+    return {"colour": _HUES[method.family], "dashes": _DASHES[variant % len(_DASHES)]}

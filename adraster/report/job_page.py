@@ -6,63 +6,62 @@ from typing import Any
 
 import numpy as np
 import shapely
-from rasterio.warp import transform
+from rasterio.crs import CRS
 
-from adraster.pipeline.calibration import threshold
-from adraster.pipeline.regions import Regions
-from adraster.pipeline.summary import Summary
-from adraster.pipeline.workers import Workers
+from adraster.errors import AdrasterError
+from adraster.pipeline.job import Job
+from adraster.pipeline.workers.base import Workers
+from adraster.places.regions import Regions
 from adraster.raster.grid import Box, Grid, apply
-from adraster.raster.handles import GDAL_ERRORS
+from adraster.raster.outputs.writer import read_overview
+from adraster.raster.placement import reproject_points
 from adraster.raster.scene import open_scene
-from adraster.raster.writer import read_overview
 from adraster.report.overview import MAP_SIDE, overview_map
 from adraster.report.pages import write_page
 from adraster.report.pictures import RAMP, Stretch, ramp_limits, score_picture
 from adraster.report.views import View
+from adraster.scoring.calibration import threshold
 
 DEFAULT_CHIPS, MAX_CHIPS = 24, 100
 _LEAST_CHIP, _LARGEST_CHIP = 40, 512
 
 
-def write_report(
-    page: Path, summary: Summary, regions: Regions, layer: Path, workers: Workers
-) -> None:
+def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: Workers) -> None:
     """`layer` is the finished score GeoTIFF."""
-    scene, level = summary.scene, threshold(summary.options.false_alarm_rate)
+    scene, level = job.scene, threshold(job.options.false_alarm_rate)
     titles = ("Before", "After") if len(scene.images) == 2 else ("Image",)
     views = {t: View.of(scene, image) for t, image in zip(titles, scene.images, strict=True)}
-    count = min(len(regions), summary.options.top or DEFAULT_CHIPS, MAX_CHIPS)
+    count = min(len(regions), job.options.top or DEFAULT_CHIPS, MAX_CHIPS)
     boxes = [_chip_box(regions, n) for n in range(count)]
 
     # Read here, not by the workers, which may not see the output's disk.
     written = open_scene([layer], nodata=[math.nan])
     scores = [
-        _calibrated(np.where(patch.valid, patch.images[0][0], np.nan), summary)
+        _calibrated(np.where(patch.valid, patch.images[0][0], np.nan), job)
         for patch in map(written.read, boxes)
     ]
     chips = {title: _chips(view, boxes, scores, level, workers) for title, view in views.items()}
     chips["Score"] = [score_picture(chip, level) for chip in scores]
-    pooled = _calibrated(read_overview(layer, MAP_SIDE), summary)
+    pooled = _calibrated(read_overview(layer, MAP_SIDE), job)
     peaks = [_peak(regions, n) for n in range(count)]
     write_page(
         page,
         "job.html",
-        summary=summary,
+        job=job,
         views=views,
         level=level,
         legend=_legend(level),
-        overview=overview_map(summary, list(views.values()), pooled, peaks, workers),
+        overview=overview_map(job, list(views.values()), pooled, peaks, workers),
         places=[_place(regions, n, box) for n, box in enumerate(boxes)],
         kept=len(regions),
         chips=chips,
     )
 
 
-def _calibrated(values: np.ndarray, summary: Summary) -> np.ndarray:
-    if not summary.options.raw:
+def _calibrated(values: np.ndarray, job: Job) -> np.ndarray:
+    if not job.options.raw:
         return values
-    return np.where(np.isnan(values), np.nan, summary.model.scale(np.nan_to_num(values)))
+    return np.where(np.isnan(values), np.nan, job.model.scale(np.nan_to_num(values)))
 
 
 def _peak(regions: Regions, n: int) -> tuple[int, int]:
@@ -150,7 +149,12 @@ def _coordinates(grid: Grid, x: float, y: float) -> list[str]:
         digits = max(0, math.ceil(-math.log10(abs(grid.transform.determinant)) / 2))
         found.append(f"x {x:.{digits}f}, y {y:.{digits}f}")
     try:
-        (lon,), (lat,) = transform(grid.crs, "EPSG:4326", [x], [y])
-    except GDAL_ERRORS:  # a local grid, or another planet
+        (lon,), (lat,) = reproject_points(
+            grid.crs, CRS.from_epsg(4326), np.array([x]), np.array([y])
+        )
+    except AdrasterError:  # a local grid, or another planet
         return found or [f"x {x:.6f}, y {y:.6f}"]
-    return [f"{abs(lat):.6f}°{'NS'[lat < 0]} {abs(lon):.6f}°{'EW'[lon < 0]}", *found]
+    return [
+        f"{abs(lat):.6f}°{'S' if lat < 0 else 'N'} {abs(lon):.6f}°{'W' if lon < 0 else 'E'}",
+        *found,
+    ]

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from adraster.pipeline.calibration import threshold
-from adraster.pipeline.summary import Summary
-from adraster.pipeline.workers import Workers
+from adraster.pipeline.job import Job
+from adraster.pipeline.workers.base import Workers
 from adraster.report.pictures import Stretch, score_picture
 from adraster.report.views import View
+from adraster.scoring.calibration import threshold
 
 MAP_SIDE = 1024
 # Pooling a huge scene puts a flagged pixel in every cell, so only this share is painted.
@@ -22,14 +22,14 @@ _CLEAR = 22
 
 
 def overview_map(
-    summary: Summary,
+    job: Job,
     views: list[View],
     scores: np.ndarray,
     peaks: list[tuple[int, int]],
     workers: Workers,
 ) -> dict[str, Any]:
     """`scores` is the layer pooled to MAP_SIDE, and `peaks` are rows and columns of the grid."""
-    grid, level = summary.scene.grid, threshold(summary.options.false_alarm_rate)
+    grid, level = job.scene.grid, threshold(job.options.false_alarm_rate)
     step = 1 << ((max(grid.shape) - 1) // MAP_SIDE).bit_length()
     backdrops = ((view, view.backdrop(step, workers)) for view in reversed(views))
     view, imagery = next((pair for pair in backdrops if pair[1] is not None), (None, None))

@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from adraster.errors import AdrasterError
 
@@ -58,10 +58,15 @@ class Curve:
         return allowed / self.negatives, self.found[allowed] / self.positives
 
 
-def roc_curve(scores: Any, truth: Any) -> Curve:
-    """The ROC curve of `scores` against `truth`, which is 1 where changed and 0 where unchanged.
+def roc_curve(scores: ArrayLike, truth: ArrayLike) -> Curve:
+    """The ROC curve of `scores` against `truth`.
 
-    Other labels, NaN scores and masked entries are left out.
+    Parameters
+    ----------
+    scores
+        Higher where odder. NaN and masked entries are left out.
+    truth
+        Of the same shape: 1 where changed and 0 where unchanged. Other labels are left out.
     """
     left_out = np.ma.getmask(scores), np.ma.getmask(truth)
     scores, truth = np.asarray(scores), np.asarray(truth)

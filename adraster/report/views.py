@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from adraster.pipeline.workers import Workers
+from adraster.pipeline.workers.base import Workers
 from adraster.raster.grid import Box
 from adraster.raster.image import Image
 from adraster.raster.previews import decoded_bytes, from_overviews

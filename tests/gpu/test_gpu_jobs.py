@@ -19,9 +19,9 @@ from adraster.jobs import run_job
 from adraster.kernels import backend
 from adraster.kernels.gpu import card
 from adraster.options import make_options
-from adraster.pipeline import device
 from adraster.pipeline.progress import silent
-from adraster.pipeline.workers import open_workers
+from adraster.pipeline.workers import device
+from adraster.pipeline.workers.choice import open_workers
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +49,8 @@ def job(images, **given):
     command, output = ("tiles", "change")[len(images) - 1], images[0].with_name("scores.tif")
     options = make_options(command, {"chunk_size": 50, "overwrite": True} | given)
     with open_workers() as workers:
-        summary = run_job(images, output, options, workers, silent)
-    return read(output), summary.lines()[0]
+        job = run_job(images, output, options, workers, silent)
+    return read(output), job.summary()[0]
 
 
 def launches():

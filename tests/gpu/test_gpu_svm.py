@@ -11,7 +11,8 @@ from adraster.detectors.paper_svm import fit_paper_svm
 from adraster.detectors.projection import Projection
 from adraster.detectors.svm import SvmDetector, SvmModel
 from adraster.kernels import holdout
-from adraster.kernels.backend import to_host, turn, using
+from adraster.kernels.backend import using
+from adraster.kernels.current import to_host, turn
 from adraster.kernels.gpu import svm as gpu_svm
 from adraster.kernels.gpu.card import STREAMS
 from adraster.kernels.rbf import rbf_matrix

@@ -10,7 +10,7 @@ from affine import Affine
 from rasterio.control import GroundControlPoint
 
 from adraster.errors import AdrasterError
-from adraster.raster.arrays import as_dataarray, open_image
+from adraster.raster.dataarrays import as_dataarray, open_image
 from adraster.raster.grid import Box
 from adraster.raster.scene import open_scene
 

@@ -13,12 +13,12 @@ from rasterio.crs import CRS
 from rasterio.rpc import RPC
 
 from adraster.errors import AdrasterError
-from adraster.raster import writer
+from adraster.raster.gdal.handles import open_dataset
 from adraster.raster.grid import Box, ControlPoint, Grid
-from adraster.raster.handles import open_dataset
-from adraster.raster.outputs import Outputs
+from adraster.raster.outputs import writer
+from adraster.raster.outputs.staging import Outputs
+from adraster.raster.outputs.writer import LayerWriter, read_overview
 from adraster.raster.scene import open_scene
-from adraster.raster.writer import LayerWriter, read_overview
 
 SCORES = {"dtype": "float32", "nodata": np.nan, "tags": {"method": "<é>"}, "description": "score"}
 UTM = CRS.from_epsg(32633)
@@ -156,7 +156,7 @@ def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
 def test_the_leftovers_of_a_killed_run_are_swept(tmp_path):
     path = tmp_path / "out[1].tif"
     killed = (
-        "import os, sys; from adraster.raster.outputs import Outputs; "
+        "import os, sys; from adraster.raster.outputs.staging import Outputs; "
         "Outputs(sys.argv[1:], inputs=[], overwrite=False).__enter__(); os._exit(1)"
     )
     subprocess.run([sys.executable, "-c", killed, path])
@@ -172,9 +172,9 @@ from pathlib import Path
 import numpy as np, pyogrio, shapely
 from adraster.errors import AdrasterError
 from adraster.raster.grid import Grid
-from adraster.raster.outputs import Outputs
-from adraster.raster.vectors import write_polygons
-from adraster.raster.writer import LayerWriter
+from adraster.raster.outputs.staging import Outputs
+from adraster.raster.outputs.vectors import write_polygons
+from adraster.raster.outputs.writer import LayerWriter
 from rasterio.crs import CRS
 
 def run(path):

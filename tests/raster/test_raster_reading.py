@@ -15,8 +15,8 @@ import rasterio
 from distributed import Client
 
 from adraster.errors import AdrasterError
-from adraster.raster import cache, files, handles
-from adraster.raster.arrays import open_image
+from adraster.raster.dataarrays import open_image
+from adraster.raster.gdal import cache, files, handles
 from adraster.raster.grid import Box
 from adraster.raster.scene import open_scene
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from adraster.kernels.centres import DOT_PRODUCT_LIMIT, LOWEST_EXPONENT, scaled_centres
 from adraster.kernels.gpu.card import THREADS, Card, blocks
 from adraster.kernels.pixels import LIMIT
-from adraster.kernels.rbf import DOT_PRODUCT_LIMIT, LOWEST_EXPONENT, scaled_centres
 
 # Pixels go up in runs of at most this size, whatever the chunk's.
 _RUN_BYTES = 16 << 20

@@ -1,0 +1,63 @@
+"""Running tasks in order, and doing so on local threads."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any
+
+import dask
+from dask.delayed import Delayed
+
+
+class Workers:
+    """Runs tasks in order, with a bounded number in flight. Several jobs may share one."""
+
+    threads: int
+    description: str
+    # Whether tasks run in this process, and so share its cache of decoded blocks.
+    local = True
+
+    def share(self, value: Any) -> Any:
+        """What to pass to tasks so that `value` travels only once."""
+        return value
+
+    def map(self, tasks: Iterable[Delayed], together: int = 1) -> Iterator[Any]:
+        """The tasks' results. Each `together` of them compute their common inputs only once."""
+        tasks = iter(tasks)
+        in_flight: deque[Any] = deque()
+        try:
+            while group := list(islice(tasks, together)):
+                in_flight.append(self._start(group))
+                if len(in_flight) > max(1, 2 * self.threads // together):
+                    yield from self._results(in_flight.popleft())
+            while in_flight:
+                yield from self._results(in_flight.popleft())
+        finally:
+            for started in in_flight:
+                self._cancel(started)
+
+    def _start(self, group: list[Delayed]) -> Any:
+        raise NotImplementedError
+
+    def _results(self, started: Any) -> Iterable[Any]:
+        raise NotImplementedError
+
+    def _cancel(self, started: Any) -> None:
+        raise NotImplementedError
+
+
+class Threads(Workers):
+    def __init__(self, pool: ThreadPoolExecutor, threads: int) -> None:
+        self._pool, self.threads = pool, threads
+        self.description = f"{threads} local thread{'s' * (threads > 1)}"
+
+    def _start(self, group: list[Delayed]) -> Any:
+        scheduler = "threads" if len(group) > 1 else "synchronous"
+        return self._pool.submit(dask.compute, *group, scheduler=scheduler)
+
+    def _results(self, started: Any) -> Iterable[Any]:
+        return started.result()
+
+    def _cancel(self, started: Any) -> None:
+        started.cancel()

@@ -1,0 +1,1 @@
+"""From scores to objects: outlines, ranks and descriptions."""

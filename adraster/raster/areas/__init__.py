@@ -1,0 +1,1 @@
+"""Parts of the ground, given as a raster or as polygons."""

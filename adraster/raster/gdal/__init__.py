@@ -1,0 +1,1 @@
+"""Getting pixels out of GDAL: names, settings, open handles and decoded blocks."""

@@ -1,0 +1,126 @@
+"""The recipe for reading bands of one file, in any process."""
+
+import math
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+from uuid import uuid4
+
+import numpy as np
+from rasterio.windows import Window
+
+from adraster.errors import AdrasterError
+from adraster.raster.gdal.cache import BLOCKS
+from adraster.raster.gdal.handles import GDAL_ERRORS, HANDLES, Settings
+from adraster.raster.gdal.locations import Location
+from adraster.raster.grid import Box
+
+HUGE_BLOCK_BYTES = 16 << 20
+STRIP_RUN_BYTES = 4 << 20
+
+# GDAL holds a block twice more while it decodes it, so huge ones take turns.
+_one_huge_block = threading.Lock()
+
+
+class Opening(NamedTuple):
+    """One opening of a file by the user. Nothing cached is shared with another."""
+
+    token: str
+    process: int
+    size: int | None
+    modified: int | None
+
+    @classmethod
+    def of(cls, location: Location) -> "Opening":
+        status = location.file.stat() if location.file and location.file.is_file() else None
+        size, modified = (status.st_size, status.st_mtime_ns) if status else (None, None)
+        return cls(uuid4().hex, os.getpid(), size, modified)
+
+    def outdated(self, location: Location) -> bool:
+        if location.file is None or self.size is None:
+            return False
+        status = location.file.stat()
+        # A worker may have its own copy of the file, with another date.
+        return status.st_size != self.size or (
+            self.process == os.getpid() and status.st_mtime_ns != self.modified
+        )
+
+
+@dataclass(frozen=True)
+class FileReader:
+    location: Location
+    settings: Settings
+    opening: Opening
+    shape: tuple[int, int]
+    indexes: tuple[int, ...]
+    dtype: np.dtype
+    block_shape: tuple[int, int]
+    stored_pixel_bytes: int  # what GDAL decodes for one pixel, wanted or not
+    slow: bool = False  # decoding costs far more than a trip to the disk
+    masks: bool = False  # read GDAL's mask of the bands in their place
+
+    def select(self, positions: Sequence[int]) -> "FileReader":
+        return replace(self, indexes=tuple(self.indexes[n] for n in positions))
+
+    @property
+    def pixel_bytes(self) -> int:
+        return len(self.indexes) * self.dtype.itemsize
+
+    @property
+    def on_disk(self) -> bool:
+        """Whether decoded blocks wait in a temporary file rather than in memory."""
+        return self.slow or math.prod(self.cell_shape) * self.pixel_bytes > HUGE_BLOCK_BYTES
+
+    @property
+    def cell_shape(self) -> tuple[int, int]:
+        """The run of whole blocks that is decoded and cached as one."""
+        rows, cols = self.block_shape
+        if cols < self.shape[1]:
+            return rows * max(1, 256 // rows), cols * max(1, 256 // cols)
+        row_bytes = cols * self.pixel_bytes
+        return rows * max(1, min(32, STRIP_RUN_BYTES // row_bytes) // rows), cols
+
+    def read(self, window: Box) -> np.ndarray:
+        out = np.empty((len(self.indexes), *window.shape), self.dtype)
+        height, width = self.shape
+        cells = [
+            (cell._replace(bottom=min(cell.bottom, height), right=min(cell.right, width)), part)
+            for cell, part in window.cells(*self.cell_shape)
+        ]
+        key = self.opening.token, self.indexes, self.masks
+        BLOCKS.read(key, cells, self._decode, window, out, self.on_disk)
+        return out
+
+    def _decode(self, cell: Box) -> np.ndarray:
+        huge = math.prod(self.block_shape) * self.stored_pixel_bytes > HUGE_BLOCK_BYTES
+        name = self.location.name
+        try:
+            with (
+                _one_huge_block if huge else nullcontext(),
+                self.settings.applied(),
+                HANDLES.lend(self.opening.token, self.location, keep=not huge) as dataset,
+            ):
+                resized = dataset.shape != self.shape or dataset.count < max(self.indexes)
+                if resized or self.opening.outdated(self.location):
+                    raise AdrasterError(
+                        f"{name} is no longer the file that was opened; "
+                        "run the job again once every worker sees the same one."
+                    )
+                read = dataset.read_masks if self.masks else dataset.read
+                block = read(self.indexes, window=Window.from_slices(*cell.slices))
+                return block.astype(self.dtype, copy=False)
+        except GDAL_ERRORS as error:
+            reason = self.location.explain(error)
+        # Raised out here, so that no chained error carries a signed URL into a log.
+        if self.location.file is not None and not self.location.file.exists():
+            raise AdrasterError(
+                f"{self.location.file} cannot be seen from the machine that reads it; "
+                "put it where every worker finds it under that path, or give a URL."
+            )
+        raise AdrasterError(
+            f"Cannot read {name} near row {cell.top}, column {cell.left} ({reason}); "
+            "check that the file is complete and within reach of every worker."
+        )

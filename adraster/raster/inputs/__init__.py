@@ -1,0 +1,1 @@
+"""What an input holds: files, patterns and arrays, and which of their pixels are valid."""

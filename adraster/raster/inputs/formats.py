@@ -1,0 +1,227 @@
+"""Looks at a file once, and works out how to read it."""
+
+import glob
+import math
+import re
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
+from rasterio.io import DatasetReader
+
+from adraster.errors import AdrasterError
+from adraster.raster.gdal.files import FileReader, Opening
+from adraster.raster.gdal.handles import GDAL_ERRORS, HANDLES, Settings, open_dataset
+from adraster.raster.gdal.locations import Location, is_remote, locate
+from adraster.raster.grid import make_grid
+from adraster.raster.inputs.source import Opened, Source, nodata_values
+from adraster.raster.inputs.stacks import combine
+from adraster.raster.inputs.survey import is_transparency
+
+MAX_BLOCK_BYTES = 2 << 30
+
+_ENVI_DATA = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
+_VARIABLE_DRIVERS = ("netCDF", "HDF5", "Zarr")
+
+
+def open_file(location: Location) -> Opened:
+    if location.path.lower().endswith(".hdr") and location.file and location.file.is_file():
+        location = _envi_data_file(location, location.file)
+    HANDLES.close(location)  # some drivers would answer from an older open copy
+    settings = Settings.capture()
+    try:
+        with settings.applied(), open_dataset(location.path) as dataset:
+            if dataset.count:
+                return _describe(dataset, location, settings)
+            return _variables(dataset, location)
+    except GDAL_ERRORS as error:
+        reason = location.explain(error)
+    # Raised out here, so that no chained error carries a signed URL into a log.
+    if location.file is not None and not location.file.exists():
+        raise AdrasterError(f"{location.name} does not exist; check the path.")
+    if location.file is not None and Path(location.path).is_dir():
+        example = Path(location.name) / "*_B*.tif"
+        raise AdrasterError(
+            f"{location.name} is a folder; give a file, or a pattern like '{example}'."
+        )
+    remedy = "the address and your access to it" if is_remote(location.path) else "that it is whole"
+    raise AdrasterError(f"Cannot open {location.name} as a raster ({reason}); check {remedy}.")
+
+
+def _envi_data_file(location: Location, header: Path) -> Location:
+    found = [
+        path
+        for path in header.parent.glob(f"{glob.escape(header.stem)}*")
+        if path.name.removeprefix(header.stem).lower() in _ENVI_DATA and path.is_file()
+    ]
+    if len(found) != 1:
+        raise AdrasterError(
+            f"{location.name} is a header with {len(found) or 'no'} data files beside it; "
+            "give the data file itself."
+        )
+    return Location(str(found[0]), location.name, found[0])
+
+
+def _variables(dataset: DatasetReader, location: Location) -> Opened:
+    """A container is an image if it holds one raster, or one-band variables of one shape."""
+    listed = dataset.tags(ns="SUBDATASETS")
+    paths = [path for key, path in listed.items() if key.endswith("_NAME")]
+    if not paths:
+        raise AdrasterError(f"{location.name} holds no raster; give an image.")
+    if len(paths) == 1 or dataset.driver in _VARIABLE_DRIVERS:
+        parts = [open_file(replace(location, path=path)) for path in paths]
+        if len(parts) == 1:
+            return parts[0]
+        if {(p.sources[0].grid.shape, p.count) for p in parts} == {
+            (parts[0].sources[0].grid.shape, 1)
+        }:
+            names = [re.split("[:/]", path)[-1] for path in paths]
+            return combine(location.name, parts, names)
+    example = locate(paths[0]).name if is_remote(paths[0]) else paths[0]
+    raise AdrasterError(
+        f"{location.name} holds {len(paths)} rasters that are not the bands of one image; "
+        f"name one, as in '{example}'."
+    )
+
+
+def _describe(dataset: DatasetReader, location: Location, settings: Settings) -> Opened:
+    members, block_shape, slow = _storage(dataset)
+    if not any(is_remote(path) for path in (location.path, *members)) and dataset.driver != "GTI":
+        settings = settings.offline()
+    _check_length(dataset, location)
+    files = [file for path in members if (file := locate(path).file)]
+    opened = Opened(location.name, [], [location.file, *files] if location.file else files)
+
+    dtypes = [_dtype(name) for name in dataset.dtypes]
+    together = dataset.count if dataset.interleaving != Interleaving.band else 1
+    stored_bytes = together * dtypes[0].itemsize
+    if math.prod(block_shape) * stored_bytes > MAX_BLOCK_BYTES:
+        raise AdrasterError(
+            f"{location.name} is stored in blocks of over {MAX_BLOCK_BYTES >> 30} GiB; "
+            "rewrite it with gdal_translate -co TILED=YES."
+        )
+    reader = FileReader(
+        location, settings, Opening.of(location), dataset.shape, dataset.indexes, dtypes[0],
+        block_shape, stored_bytes, slow,
+    )  # fmt: skip
+    alpha = dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha
+    if alpha and not is_transparency(reader, dataset.shape):
+        alpha = False
+        opened.notes.append(
+            f"Band {dataset.count} of {location.name} is tagged as alpha but holds imagery, "
+            "so it is read as data."
+        )
+
+    gcps, gcp_crs = dataset.gcps
+    grid = make_grid(dataset.shape, dataset.transform, dataset.crs, gcps, gcp_crs, dataset.rpcs)
+    names, declared = _band_names(dataset), dataset.nodatavals
+    mask = _mask_reader(dataset, reader)
+    # rasterio reads only bands of one type together.
+    for dtype, run in groupby(range(dataset.count - alpha), key=dtypes.__getitem__):
+        bands = list(run)
+        own = replace(reader.select([*bands, -1] if alpha else bands), dtype=dtype)
+        labels = tuple(names[n] for n in bands)
+        nodata = tuple(nodata_values(dtype, declared[n]) for n in bands)
+        opened.sources.append(Source(location.name, grid, own, labels, nodata, alpha, mask))
+    if (
+        opened.count == 1
+        and dataset.colorinterp[0] == ColorInterp.palette
+        and dtypes[0].kind == "u"
+    ):
+        opened.sources = [_with_palette(opened.sources[0], dataset)]
+    if opened.count > 1 and "time" in dataset.tags().get("NETCDF_DIM_EXTRA", ""):
+        opened.notes.append(f"The bands of {location.name} are its {opened.count} time steps.")
+    if dataset.driver == "ENVI":
+        good = re.findall(r"[^{},\s]+", dataset.tags(ns="ENVI").get("bbl", ""))[: opened.count]
+        bad = [n for n, flag in enumerate(good) if not flag.strip("0.")]
+        opened.unwanted["as its header marks them bad"] = bad
+    return opened
+
+
+def _storage(dataset: DatasetReader, depth: int = 0) -> tuple[list[str], tuple[int, int], bool]:
+    """The files behind a dataset, the shape of their blocks, and whether those decode slowly."""
+    files, block_shape = list(dataset.files), dataset.block_shapes[0]
+    if dataset.driver != "VRT" or depth > 8:
+        return files, block_shape, dataset.driver.startswith("JP2")
+    slow = False
+    members = [path for path in files if path != dataset.name]
+    for n, path in enumerate(members):
+        if n and not path.lower().endswith(".vrt"):
+            continue
+        with suppress(*GDAL_ERRORS), open_dataset(path) as member:  # reading will report it
+            if member.count:
+                inner, shape, inner_slow = _storage(member, depth + 1)
+                files += inner
+                # A VRT's own 128-pixel blocks say nothing of what reading them costs.
+                if n == 0:
+                    block_shape, slow = (
+                        (min(shape[0], 2048), min(shape[1], dataset.width)),
+                        inner_slow,
+                    )
+    return files, block_shape, slow
+
+
+def _check_length(dataset: DatasetReader, location: Location) -> None:
+    """GDAL reads the missing end of these uncompressed formats as zeros, without a word."""
+    if location.file is None or location.path.startswith("/vsi") or not location.file.is_file():
+        return
+    size = dataset.count * dataset.height * dataset.width * _dtype(dataset.dtypes[0]).itemsize
+    if dataset.driver == "netCDF":
+        size = _classic_netcdf_bytes(location.file, size)
+    elif dataset.driver == "ENVI":
+        header = dataset.tags(ns="ENVI")
+        plain = header.get("file_compression", "0") == "0"
+        size = size + int(header.get("header_offset", 0)) if plain else 0
+    else:
+        return
+    if location.file.stat().st_size < size:
+        raise AdrasterError(f"{location.name} is shorter than its header says; get a whole copy.")
+
+
+def _classic_netcdf_bytes(path: Path, one_variable: int) -> int:
+    """The least that the file must hold. netCDF-4 is compressed, and checks itself."""
+    with path.open("rb") as file:
+        if file.read(3) != b"CDF":
+            return 0
+    with open_dataset(str(path)) as container:
+        listed = "\n".join(container.tags(ns="SUBDATASETS").values())
+    found = re.findall(r"(?m)^\[([\dx]+)\].*\((\d+)-bit", listed)
+    every = sum(math.prod(map(int, shape.split("x"))) * int(bits) // 8 for shape, bits in found)
+    return max(one_variable, every)
+
+
+def _dtype(name: str) -> np.dtype:
+    return np.dtype("complex64" if "complex_int" in name else name)
+
+
+def _band_names(dataset: DatasetReader) -> list[str]:
+    names = dataset.descriptions
+    if dataset.driver == "ENVI":  # GDAL appends the wavelength
+        names = [re.sub(r" \([\d.]+ ?\w*\)$", "", name or "") for name in names]
+    return [name or str(n) for n, name in enumerate(names, 1)]
+
+
+def _mask_reader(dataset: DatasetReader, reader: FileReader) -> FileReader | None:
+    """An internal or sidecar mask. Nodata and alpha are judged from pixels already decoded."""
+    every = [set(flags) for flags in dataset.mask_flag_enums]
+    if MaskFlags.per_dataset in every[0] and MaskFlags.alpha not in every[0]:
+        bands = [0]
+    else:
+        bands = [n for n, flags in enumerate(every) if not flags]
+    masks = replace(reader.select(bands), dtype=np.dtype("uint8"), stored_pixel_bytes=1, masks=True)
+    return masks if bands else None
+
+
+def _with_palette(source: Source, dataset: DatasetReader) -> Source:
+    """Indices into a table of colours are not brightness, so look the colours up."""
+    try:
+        table = dataset.colormap(1)
+    except ValueError:
+        return source
+    colours = np.array([table[n][:3] for n in range(len(table))], "uint8").T
+    if (colours == colours[0]).all():
+        return replace(source, palette=colours[:1])
+    return replace(source, palette=colours, band_names=("red", "green", "blue"))

@@ -1,0 +1,84 @@
+"""Reading files of polygons. pyogrio and shapely load only when one is used."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rasterio.crs import CRS
+
+from adraster.errors import AdrasterError
+from adraster.raster.gdal.handles import GDAL_ERRORS, Settings, open_dataset
+from adraster.raster.gdal.locations import Location, locate
+
+_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
+_LAYER = "|layername="
+
+
+def _split(source: str | os.PathLike[str]) -> tuple[Location, str | None]:
+    path, _, layer = os.fspath(source).partition(_LAYER)
+    return locate(path), layer or None
+
+
+def _pyogrio_errors() -> tuple[type[Exception], ...]:
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    return DataLayerError, DataSourceError, OSError
+
+
+def quiet_pyogrio() -> warnings.catch_warnings:
+    """pyogrio repeats GDAL's warnings, which quote URLs whole."""
+    return warnings.catch_warnings(action="ignore")
+
+
+def is_vector(source: Any) -> bool:
+    """Whether a source holds features rather than pixels."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    location, layer = _split(source)
+    if layer:
+        return True
+    try:
+        with Settings.capture().applied(), open_dataset(location.path):
+            return False
+    except GDAL_ERRORS:
+        import pyogrio
+    try:
+        with quiet_pyogrio():
+            return len(pyogrio.list_layers(location.path)) > 0
+    except _pyogrio_errors():
+        return False
+
+
+def read_polygons(source: Any) -> tuple[str, np.ndarray, CRS | None, list[Path]]:
+    """The printable name, the polygons, their CRS and the local files of a vector source."""
+    import pyogrio.raw
+    import shapely
+
+    location, layer = _split(source)
+    name = location.name
+    try:
+        with quiet_pyogrio():
+            layers = [str(found) for found, kind in pyogrio.list_layers(location.path) if kind]
+        if layer not in layers and (layer or len(layers) != 1):
+            raise AdrasterError(
+                f"{name} has the layers {', '.join(layers) or '(none with shapes)'}; "
+                f"choose one as in '{name}{_LAYER}NAME'."
+            )
+        with quiet_pyogrio():
+            meta, _, shapes, _ = pyogrio.raw.read(
+                location.path, layer=layer or layers[0], columns=[], force_2d=True
+            )
+    except _pyogrio_errors() as error:
+        reason = location.explain(error)
+        raise AdrasterError(f"Cannot read {name} ({reason}); check the file.") from None
+    parts = shapely.get_parts(shapely.get_parts(shapely.from_wkb(shapes, on_invalid="ignore")))
+    parts = parts[~shapely.is_empty(parts)]
+    if (shapely.get_dimensions(parts) < 2).any():
+        raise AdrasterError(f"{name} holds points or lines, which have no area; buffer them first.")
+    files = [location.file] if location.file else []
+    files += [f for p in files for s in _SHAPEFILE_PARTS if (f := p.with_suffix(s)).exists()]
+    crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
+    known = crs and (crs.is_geographic or crs.is_projected) and "Undefined" not in crs.wkt[:40]
+    return name, parts, crs if known else None, files

@@ -1,0 +1,1 @@
+"""Scoring two dates."""
