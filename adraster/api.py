@@ -80,7 +80,8 @@ def change(
         Radius in pixels of the neighbourhood that counts as evidence; 0 is per pixel. By default
         12.
     shift
-        Misregistration to tolerate, in pixels. By default 0.
+        Look this many pixels far, and at least 32, for an offset between the dates, and correct it.
+        0 leaves the images as they lie. By default 32.
     after_bands
         Bands of the later image, where they differ from the earlier one's.
     false_alarm_rate
@@ -270,7 +271,8 @@ def compare(
         Radius in pixels of the neighbourhood that counts as evidence; 0 is per pixel. By default
         12.
     shift
-        Misregistration to tolerate, in pixels. By default 0.
+        Look this many pixels far, and at least 32, for an offset between the dates, and correct it.
+        0 leaves the images as they lie. By default 32.
     after_bands
         Bands of the later image, where they differ from the earlier one's.
     truth

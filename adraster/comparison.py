@@ -9,6 +9,7 @@ from adraster.options import CompareOptions
 from adraster.pipeline.evaluation import against_scrambled, against_truth, with_truth
 from adraster.pipeline.inputs import open_inputs
 from adraster.pipeline.progress import REPORT, Progress
+from adraster.pipeline.registration import registered
 from adraster.pipeline.workers.base import Workers
 from adraster.pipeline.workers.device import choose_devices
 from adraster.raster.outputs.staging import Outputs
@@ -32,12 +33,14 @@ def run_comparison(
         scene = with_truth(scene, options.truth)
     paths = [path for path in (output, *options.outputs) if path]
     with Outputs(paths, inputs=scene.files, overwrite=options.overwrite) as outputs:
+        scene = registered(scene, options.largest_offset, workers, progress)
         evaluate = against_truth if labelled else against_scrambled
         # So few pixels are scored that a GPU is used only on request.
         device = "cpu"
         if options.device == "gpu":
             device = choose_devices(scene, options.settings.method, options, workers).scoring
         evaluation = evaluate(scene, options, device, workers, progress)
+        scene.verify()
         progress(REPORT, 0)
         applied = evaluation.options
         comparison = Comparison(
@@ -49,7 +52,7 @@ def run_comparison(
             settings={
                 "trim": applied.share_to_trim,
                 "context": applied.context,
-                "shift": applied.shift,
+                "shift": applied.largest_offset,
                 "seed": applied.seed,
             },
             notes=[*scene.notes, *evaluation.notes],

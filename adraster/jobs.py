@@ -1,7 +1,7 @@
 """One `change` or `tiles` job from inputs to files, for the command line, Python and batches."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,20 @@ from adraster.errors import AdrasterError
 from adraster.kernels.backend import using
 from adraster.options import ChangeOptions, Options, TilesOptions
 from adraster.pipeline.fitting import fit_model
-from adraster.pipeline.inputs import input_files, open_inputs, open_model
+from adraster.pipeline.inputs import input_files, open_inputs
 from adraster.pipeline.job import Job
 from adraster.pipeline.layers import check_region_pixels, write_layers
 from adraster.pipeline.progress import REGIONS, REPORT, Progress
+from adraster.pipeline.registration import registered
+from adraster.pipeline.saved import check_scene, open_model
 from adraster.pipeline.workers.base import Workers
 from adraster.pipeline.workers.device import choose_devices
+from adraster.raster.inputs.source import listing
 from adraster.raster.outputs.staging import Outputs
 from adraster.raster.outputs.vectors import check_polygon_path, write_polygons
 from adraster.raster.scene import Scene
 from adraster.scoring.calibration import threshold
+from adraster.scoring.model import Model
 
 
 def run_job(
@@ -31,15 +35,19 @@ def run_job(
     tags: dict[str, str] | None = None,
 ) -> Job:
     """Fit or load the model and write what is asked for. Without an output nothing is scored."""
-    scene = open_inputs(sources, options)
+    saved = open_model(options) if options.model else None
+    scene = open_inputs(sources, options, physical=not (saved and saved.as_stored))
     _check(scene, output, options)
     paths = [path for path in (output, *options.outputs) if path]
     with Outputs(paths, inputs=input_files(scene, options), overwrite=options.overwrite) as outputs:
-        saved = open_model(scene, options) if options.model else None
+        if saved:
+            check_scene(saved, options.model, scene, workers)
+        scene = registered(scene, _largest_offset(options, saved), workers, progress)
         method = saved.method if saved else options.settings.method
         devices = choose_devices(scene, method, options, workers)
         with using(devices.fitting):
             model = saved or fit_model(scene, options, workers, progress)
+        scene = scene.with_notes(*_band_notes(model, scene))
         ran_on = f"{devices.description} ({workers.description})"
         job = Job(scene, model, options, devices.scoring, ran_on, tags or {})
         if options.save_model:
@@ -50,8 +58,24 @@ def run_job(
             _write_with_places(job, output, outputs, workers, progress)
         elif output:
             write_layers(job, output, outputs, workers, progress, None)
+        scene.verify()
     job.written = list(map(str, paths))
     return job
+
+
+def _largest_offset(options: Options, saved: Model | None) -> int:
+    if saved and (saved.as_stored or "shift" not in options.given):
+        return 0 if saved.as_stored else int(saved.settings.get("shift", 0))
+    return options.largest_offset
+
+
+def _band_notes(model: Model, scene: Scene) -> Iterator[str]:
+    for image, floors in zip(
+        scene.images, model.logarithms.floors if model.logarithms else (), strict=False
+    ):
+        if names := [name for name, floor in zip(image.band_names, floors, strict=True) if floor]:
+            what = image.name if all(floors) else f"{listing(names)} of {image.name}"
+            yield f"Took the logarithm of {what}, whose noise grows with its values."
 
 
 def _check(scene: Scene, output: Any, options: Options) -> None:

@@ -118,6 +118,15 @@ class Options:
             raise AdrasterError("--mask-values picks classes of a mask; give the --mask too.")
 
     @property
+    def as_published(self) -> bool:
+        """Whether the method's statistic is wanted with nothing of ours around it."""
+        return False
+
+    @property
+    def largest_offset(self) -> int:
+        return 0
+
+    @property
     def wants_regions(self) -> bool:
         return bool(self.regions or self.report)
 
@@ -156,11 +165,24 @@ class ChangeOptions(Options):
         shapes_fit=True,
     )
     shift: int = _option(
-        0, "integer", "Misregistration to tolerate, in pixels.", limits=(0, 8), shapes_fit=True
+        32,
+        "integer",
+        "Look this many pixels far, and at least 32, for an offset between the dates, and "
+        "correct it. 0 leaves the images as they lie.",
+        limits=(0, 256),
+        shapes_fit=True,
     )
     after_bands: tuple[int | str, ...] | None = _option(
         None, "bands", "Bands of the later image, where they differ from the earlier one's."
     )
+
+    @property
+    def as_published(self) -> bool:
+        return self.raw and self.trim == 0 and self.context == 0
+
+    @property
+    def largest_offset(self) -> int:
+        return 0 if self.as_published and "shift" not in self.given else self.shift
 
     @property
     def settings(self) -> ChangeSettings:
@@ -168,7 +190,6 @@ class ChangeOptions(Options):
             METHODS[self.method],
             self.share_to_trim,
             self.context,
-            self.shift,
             self.false_alarm_rate,
             self.seed,
         )

@@ -14,7 +14,7 @@ RESULTS = {"change": "Change scores", "tiles": "Tile scores", "compare": "Compar
 _LABELS = {
     "false_alarm_rate": "False-alarm rate (0.001 flags 1 pixel in 1,000)",
     "context": "Neighbourhood radius (pixels)",
-    "shift": "Misalignment to tolerate (pixels)",
+    "shift": "Misalignment to look for and correct (pixels; 0 for none)",
     "after_bands": "Bands of the later image, if they differ",
     "tile_size": "Tile size (pixels)",
     "dissimilar": "Examples of what is unusual (raster or polygons)",

@@ -130,7 +130,7 @@ def test_labels_are_reached_on_a_scene_too_large_to_sample(tmp_path, quick, monk
 
     dense = labels(shape=shape, at=spot)
     found = quick(*pair, truth=write(tmp_path / "dense.tif", dense))
-    assert found.counts[0] == 50 and found.counts[1] <= 8 * 96**2 and "estimates" in found.notes[0]
+    assert found.counts[0] == 50 and found.counts[1] <= 8 * 96**2 and "estimates" in found.notes[-1]
     assert found.curves["chronochrome"].auc == pytest.approx(roc_curve(scores, dense).auc, abs=0.02)
 
     sparse = np.where(dense | labels(shape=shape, at=np.s_[80:130, 20:70]), dense, 9)
@@ -145,7 +145,7 @@ def test_scrambled_pairs_are_judged_on_ground_that_the_fit_never_saw(quick):
     found = quick(*map(labelled, noise), context=9, shift=1)
     assert found.curves["chronochrome"].auc == pytest.approx(0.5, abs=0.03)
     assert found.counts == pytest.approx((800, 800), rel=0.05)
-    assert (found.settings["context"], found.settings["shift"]) == (0, 0)
+    assert (found.settings["context"], found.settings["shift"]) == (0, 1)
     assert found.figures()["chronochrome"][1:] == [None, None]
 
 

@@ -80,25 +80,6 @@ def test_context_shows_a_faint_field_and_still_a_single_pixel(method):
     assert with_context[50, 50] >= 3
 
 
-@pytest.mark.parametrize("method", ["svm", "hyperbolic"])
-def test_shift_wins_back_what_misregistration_costs(method):
-    before, after = random_pair(shape=(160, 160))
-    changed = np.zeros((160, 160), bool)
-    changed[10:150:14, 10:150:14] = True
-    after[:, changed] = after[:, ::-1, ::-1][:, changed]
-    moved = after.copy()  # the halves move different ways
-    moved[:, :73], moved[:, 73:] = np.roll(after[:, :73], 1, 2), np.roll(after[:, 73:], -1, 2)
-
-    def found(later, shift):
-        result = scores(before, later, method=method, shift=shift)
-        result[68:78] = 0  # no offset fits the tear between them
-        return np.mean(result[changed] > np.quantile(result[~changed], 0.99))
-
-    aligned, damaged, mended = found(after, 0), found(moved, 0), found(moved, 1)
-    assert damaged < aligned - 0.2
-    assert mended > damaged + 0.5 * (aligned - damaged)
-
-
 @pytest.mark.parametrize("method", ["svm", "chronochrome", "covariance-equalization", "hyperbolic"])
 @pytest.mark.parametrize("side", [2, 20])
 @pytest.mark.parametrize("edit", ["paint", "paste", "brighten"])

@@ -4,7 +4,6 @@ import functools
 
 import dask
 import numpy as np
-import pytest
 import rioxarray
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,9 +12,7 @@ from scenes import AFTER, BEFORE, TRUTH, labelled, random_pair, read, write_pair
 import adraster
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=8)
-SETTINGS = st.sampled_from(
-    [(), (("shift", 1),), (("method", "ec-hyperbolic"), ("context", 30)), (("context", 1),)]
-)
+SETTINGS = st.sampled_from([(), (("method", "ec-hyperbolic"), ("context", 30)), (("context", 1),)])
 
 
 def holed_pair():
@@ -66,11 +63,10 @@ def test_sentinel_2s_offset_changes_no_bit():
     np.testing.assert_array_equal(raised, plain)
 
 
-@pytest.mark.parametrize("options", [(), (("shift", 1),)])
-def test_values_under_nodata(options):
+def test_values_under_nodata():
     images = (labelled(np.nan_to_num(image, nan=-3e38)) for image in holed_pair())
-    result = adraster.change(*images, nodata=-3e38, **dict(options))
-    np.testing.assert_array_equal(result, clean(options))
+    result = adraster.change(*images, nodata=-3e38)
+    np.testing.assert_array_equal(result, clean())
 
 
 def test_nodata_does_not_raise_its_neighbours():

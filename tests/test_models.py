@@ -15,7 +15,7 @@ from adraster.scoring import model_file
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "pair.adraster"
-    return path, adraster.change(BEFORE, AFTER, shift=1, save_model=path).values
+    return path, adraster.change(BEFORE, AFTER, save_model=path).values
 
 
 def test_a_model_gives_the_scores_of_its_fit_also_on_a_part(saved):

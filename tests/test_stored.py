@@ -10,7 +10,7 @@ import rasterio
 from scenes import AFTER, BEFORE, read
 
 import adraster
-from adraster.scoring import format1
+from adraster.scoring.format1 import migration
 from adraster.scoring.model_file import FORMAT
 
 STORED = Path(__file__).parent / "stored"
@@ -63,15 +63,15 @@ def header(path):
         return json.loads(archive["header"].item())
 
 
-CONSTANTS = [(kind, key) for kind, values in format1._CONSTANTS.items() for key in values]
+CONSTANTS = [(kind, key) for kind, values in migration._CONSTANTS.items() for key in values]
 
 
 @pytest.mark.parametrize(("kind", "key"), CONSTANTS)
 def test_some_stored_layer_notices_each_constant_of_format_1(kind, key, monkeypatch):
-    value = format1._CONSTANTS[kind][key]
+    value = migration._CONSTANTS[kind][key]
     changed = {"most_score": 1e3, "least_score": 0.1, "significant_bits": 8}
     nudged = value + 1 if isinstance(value, int) else value * 1.1
-    monkeypatch.setitem(format1._CONSTANTS[kind], key, changed.get(key, nudged))
+    monkeypatch.setitem(migration._CONSTANTS[kind], key, changed.get(key, nudged))
 
     def notices(path):
         try:

@@ -20,6 +20,7 @@ from adraster.pipeline.workers.base import Workers
 from adraster.raster.areas.rasters import RasterArea
 from adraster.raster.grid import Box
 from adraster.raster.scene import Patch, Scene
+from adraster.scoring.bands import Logarithms
 from adraster.scoring.change.fitting import fit_change
 from adraster.scoring.methods import CHANGE_METHODS
 from adraster.scoring.model import Model
@@ -81,8 +82,8 @@ def against_truth(
     for name in _CLASSES:
         _require(name, any(name in classes for classes in boxes.values()))
     blind = replace(scene, areas={k: v for k, v in scene.areas.items() if k not in _CLASSES})
-    sample = sample_pair(blind, options, workers, progress)
-    models, refusals = _fit_all(sample, options, device, workers, progress)
+    sample, logarithms = sample_pair(blind, options, workers, progress)
+    models, refusals = _fit_all(sample, logarithms, options, device, workers, progress)
 
     shared, halo = workers.share(models), max(m.halo for m in models.values())
     tasks = (
@@ -158,10 +159,10 @@ def against_scrambled(
 ) -> Evaluation:
     """Fit on half of the sample. On the other half, tell real pairs from scrambled ones.
 
-    A scrambled pixel has no neighbourhood, so context and shift are switched off.
+    A scrambled pixel has no neighbourhood, so context is switched off.
     """
-    options = replace(options, context=0, shift=0)
-    sample = sample_pair(scene, options, workers, progress)
+    options = replace(options, context=0)
+    sample, _ = sample_pair(scene, options, workers, progress)
     held_out = held_out_blocks(sample)
     training = replace(sample, core=sample.core & ~held_out, reference=sample.reference & ~held_out)
     real = np.flatnonzero(sample.reference & held_out)
@@ -170,7 +171,7 @@ def against_scrambled(
             "There are too few valid pixels to hold half of them out of the fit; "
             "give more ground, or --truth."
         )
-    models, refusals = _fit_all(training, options, device, workers, progress)
+    models, refusals = _fit_all(training, None, options, device, workers, progress)
 
     real = np.random.default_rng(options.seed).permutation(real)
     before, after = (select(image, real)[:, None] for image in sample.images)
@@ -178,8 +179,8 @@ def against_scrambled(
     tasks = (_task(_pair_scores, pairs, model, device) for model in models.values())
     scores = dict(zip(models, _reported(workers.map(tasks), SCORING, progress), strict=True))
     notes = [
-        "Scrambled pixels have no neighbourhood, so every method ran per pixel, without context "
-        "or shift; give --truth to judge those.",
+        "Scrambled pixels have no neighbourhood, so every method ran per pixel, without context; "
+        "give --truth to judge that.",
         "Real changes on the held-out ground count as false alarms here.",
     ]
     return Evaluation(scores, refusals, options, notes)
@@ -208,11 +209,16 @@ def _pair_scores(
 
 
 def _fit_all(
-    sample: Sample, options: ChangeOptions, device: str, workers: Workers, progress: Progress
+    sample: Sample,
+    logarithms: Logarithms | None,
+    options: ChangeOptions,
+    device: str,
+    workers: Workers,
+    progress: Progress,
 ) -> tuple[dict[str, Model], dict[str, str]]:
     shared = workers.share(sample)
     each = (replace(options, method=method) for method in CHANGE_METHODS)
-    results = workers.map(_task(_fit, shared, own, device) for own in each)
+    results = workers.map(_task(_fit, shared, logarithms, own, device) for own in each)
     fits = dict(zip(CHANGE_METHODS, _reported(results, FITTING, progress), strict=True))
     models = {method: fit for method, fit in fits.items() if isinstance(fit, Model)}
     if not models:
@@ -220,14 +226,16 @@ def _fit_all(
     return models, {method: fit for method, fit in fits.items() if isinstance(fit, str)}
 
 
-def _fit(sample: Sample, options: ChangeOptions, device: str) -> Model | str:
+def _fit(
+    sample: Sample, logarithms: Logarithms | None, options: ChangeOptions, device: str
+) -> Model | str:
     """The model, or why this method cannot run."""
     try:
         with using(device):
             fit = fit_change(sample, options.settings, lambda done: None)
     except AdrasterError as error:
         return str(error)
-    return as_model(fit, (), options)
+    return as_model(fit, logarithms, (), options)
 
 
 def _task(function: Callable[..., Any], *values: Any) -> Any:

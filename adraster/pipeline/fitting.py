@@ -9,21 +9,27 @@ import numpy as np
 
 from adraster.detectors.canonical import MAX_CORRELATION, Canonical
 from adraster.detectors.gaussian import QuadraticModel
+from adraster.detectors.projection import select
 from adraster.errors import AdrasterError
 from adraster.options import ChangeOptions, Options, TilesOptions, declared
 from adraster.pipeline.dissimilar import sample_dissimilar
 from adraster.pipeline.progress import CALIBRATING, FITTING, Progress
 from adraster.pipeline.sampling import calibration_windows, draw_sample, ordinary_area
+from adraster.pipeline.saved import provenance_of
 from adraster.pipeline.scoring import chunks, score
 from adraster.pipeline.workers.base import Workers
 from adraster.raster.grid import Box
 from adraster.raster.image import Image
 from adraster.raster.scene import Patch, Scene
+from adraster.scoring.bands import Logarithms, choose_logarithms, tamed
 from adraster.scoring.calibration import Scale
 from adraster.scoring.change.fitting import fit_change, sample_halo
 from adraster.scoring.model import Model
 from adraster.scoring.sample import Sample, thinned
 from adraster.scoring.stages import Fit
+
+# How far outside a band's range a pixel is left out of the fit, and of one that is as published.
+_WILD_RANGES, _ABSURD_RANGES = 3, 100
 
 
 def fit_model(
@@ -31,7 +37,7 @@ def fit_model(
 ) -> Model:
     fitting = partial(progress, FITTING)
     if isinstance(options, ChangeOptions):
-        sample = sample_pair(scene, options, workers, progress)
+        sample, logarithms = sample_pair(scene, options, workers, progress)
         fitting(0)
         fit = fit_change(sample, options.settings, fitting)
     else:
@@ -41,8 +47,13 @@ def fit_model(
         halo = 0 if options.settings.method.by_pixel else options.tile_size
         sample = draw_sample(marked, halo, options.seed, workers, progress, ordinary_area(scene))
         fitting(0)
+        sample, logarithms = _prepared(sample, options)
+        if dissimilar and logarithms:
+            dissimilar = replace(dissimilar, images=logarithms.of(dissimilar.images))
         fit = fit_tiles(sample, dissimilar, options.settings, fitting)
-    model = as_model(fit, scene.images, options)
+    model = as_model(fit, logarithms, scene.images, options)
+    if options.save_model:
+        model = replace(model, provenance=provenance_of(scene, workers))
     windows = calibration_windows(scene, sample, model.halo)
     del sample, fit  # up to 200 MB
     if windows:
@@ -52,12 +63,21 @@ def fit_model(
     return model
 
 
-def as_model(fit: Fit, images: Sequence[Image], options: Options) -> Model:
+def _prepared(sample: Sample, options: Options) -> tuple[Sample, Logarithms | None]:
+    if options.as_published:
+        return tamed(sample, _ABSURD_RANGES), None
+    if logarithms := choose_logarithms(sample):
+        sample = replace(sample, images=logarithms.of(sample.images))
+    return tamed(sample, _WILD_RANGES), logarithms
+
+
+def as_model(
+    fit: Fit, logarithms: Logarithms | None, images: Sequence[Image], options: Options
+) -> Model:
     names = tuple(image.band_names for image in images)
+    stages = (logarithms, *fit.stages) if logarithms else fit.stages
     scale = Scale.of(fit.statistic[fit.reference])
-    return Model(
-        options.command, dict(_recorded(options)), names, fit.stages, scale, fit.band_surprise
-    )
+    return Model(options.command, dict(_recorded(options)), names, stages, scale, fit.band_surprise)
 
 
 def _statistics(patch: Patch, box: Box, ground: np.ndarray, model: Model) -> np.ndarray:
@@ -66,18 +86,19 @@ def _statistics(patch: Patch, box: Box, ground: np.ndarray, model: Model) -> np.
 
 def sample_pair(
     scene: Scene, options: ChangeOptions, workers: Workers, progress: Progress
-) -> Sample:
+) -> tuple[Sample, Logarithms | None]:
     focus = ordinary_area(scene)
     sample = draw_sample(
         scene, sample_halo(options.settings), options.seed, workers, progress, focus
     )
     _refuse_copies(scene, sample, workers)
-    return sample
+    return _prepared(sample, options)
 
 
 def _recorded(options: Options) -> Iterator[tuple[str, str]]:
     for name, (spec, _) in declared(options.command).items():
-        value: Any = options.share_to_trim if name == "trim" else getattr(options, name)
+        applied = {"trim": options.share_to_trim, "shift": options.largest_offset}
+        value: Any = applied.get(name, getattr(options, name))
         if spec.shapes_fit and value is not None:
             # Not the area's path: it may hold a secret, and means nothing on another machine.
             yield name, "given" if spec.kind == "area" else str(value)
@@ -85,8 +106,11 @@ def _recorded(options: Options) -> Iterator[tuple[str, str]]:
 
 def _refuse_copies(scene: Scene, sample: Sample, workers: Workers) -> None:
     """Refuse a pair that agrees everywhere but for gain and offset: only rounding would score."""
-    before, after = sample.images
-    pair = Canonical.of(before, after, np.flatnonzero(thinned(sample.core, 10_000)))
+    few = np.flatnonzero(thinned(sample.core, 10_000))
+    before, after = images = tuple(select(image, few)[:, None] for image in sample.images)
+    everywhere = np.ones((1, len(few)), bool)
+    tame = tamed(Sample(images, everywhere, everywhere, everywhere, {}, True), _WILD_RANGES).valid
+    pair = Canonical.of(before, after, np.flatnonzero(tame))
     if pair.rho.min() < MAX_CORRELATION or len(pair.unpaired):
         return
     # The sample may have missed an edited patch, so look on until something differs.

@@ -5,7 +5,8 @@ from collections.abc import Callable
 # Called with a stage's name and the share of it that is done. It may raise to cancel the job.
 Progress = Callable[[str, float], None]
 
-SAMPLING, FITTING, CALIBRATING, SCORING, REGIONS, REPORT = STAGES = (
+ALIGNING, SAMPLING, FITTING, CALIBRATING, SCORING, REGIONS, REPORT = STAGES = (
+    "Aligning",
     "Sampling",
     "Fitting",
     "Calibrating",

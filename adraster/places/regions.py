@@ -10,6 +10,7 @@ from rasterio.features import shapes
 from scipy import ndimage, sparse
 
 from adraster.raster.grid import Box, Grid, apply
+from adraster.raster.placement import pixel_areas
 from adraster.raster.scene import Patch, Scene
 from adraster.scoring.model import Model
 
@@ -56,7 +57,7 @@ def find_regions(scene: Scene, parts: list[Pieces], min_area: float, top: int | 
     by_peak = np.lexsort((*pieces.peak_positions.T[::-1], -pieces.peaks))
     best = by_peak[np.sort(np.unique(owner[by_peak], return_index=True)[1])]
     rows, cols = pieces.peak_positions[best].T
-    area = sums[owner[best], 0] * _pixel_areas(scene.grid, rows, cols)
+    area = sums[owner[best], 0] * pixel_areas(scene.grid, rows, cols)
     keep = np.flatnonzero(area >= min_area * (1 - 1e-9))[:top]
     best, sums = best[keep], sums[owner[best[keep]]]
 
@@ -89,7 +90,7 @@ def find_pieces(
         return None
     labels, count = ndimage.label(mask, np.ones((3, 3)))
     owner, scores = labels[rows, cols] - 1, block[rows, cols]
-    bands = model.band_surprise(*(image[:, rows + halo, cols + halo] for image in patch.images))
+    bands = model.surprise(*(image[:, rows + halo, cols + halo] for image in patch.images))
     values = np.ones(len(rows)), scores, *bands
     sums = np.column_stack([np.bincount(owner, weights, count) for weights in values])
     by_score = np.argsort(-scores, kind="stable")
@@ -132,28 +133,6 @@ def _owners(pieces: Pieces) -> np.ndarray:
     touching = border[shapely.STRtree(outlines).query(outlines, predicate="intersects")]
     graph = sparse.coo_array((np.ones(touching.shape[1]), tuple(touching)), shape=(count, count))
     return sparse.csgraph.connected_components(graph, directed=False)[1]
-
-
-def _pixel_areas(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    """Square metres of ground in each of these pixels, or 1 where the grid has no CRS."""
-    if not (grid.crs and grid.georeferenced and len(rows)):
-        return np.ones(len(rows))
-    import pyproj
-
-    crs = pyproj.CRS(grid.crs)
-    on_map = abs(grid.transform.determinant) * crs.axis_info[0].unit_conversion_factor ** 2
-    if crs.geodetic_crs is None:
-        return np.full(len(rows), on_map)
-    to_degrees = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
-    corner, beside, below = (
-        to_degrees.transform(*apply(grid.transform, cols + right, rows + down))
-        for right, down in ((0.0, 0.0), (1.0, 0.0), (0.0, 1.0))
-    )
-    geod: Any = crs.get_geod()
-    (along, _, width), (across, _, height) = (geod.inv(*corner, *end) for end in (beside, below))
-    on_ground = width * height * np.abs(np.sin(np.radians(along - across)))
-    # UTM and its like keep the round figure that a GIS shows; Mercator and degrees do not.
-    return np.where(np.abs(on_ground / on_map - 1) > 0.01, on_ground, on_map)
 
 
 def _band_labels(surprises: np.ndarray, names: tuple[str, ...]) -> np.ndarray:

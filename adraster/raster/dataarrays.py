@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -44,7 +45,8 @@ def open_image(
 ) -> xr.DataArray:
     """Open a raster, or a pattern of one-band files, as a dask-backed (band, y, x) array.
 
-    Invalid pixels are NaN in every band.
+    Invalid pixels are NaN in every band. Values are as stored; any scale and offset are in `attrs`,
+    as rioxarray has them, where `change` and `tiles` find them.
 
     Parameters
     ----------
@@ -58,11 +60,13 @@ def open_image(
         A side, or (rows, columns). By default it follows the file's blocks.
     """
     scene = open_scene([path], bands=[bands], nodata=[nodata])
+    units = [pair for layer in scene.images[0].layers for pair in layer.source.units]
+    scene = scene.with_layers(lambda layer: replace(layer, source=layer.source.as_stored()))
     image, grid = scene.images[0], scene.grid
     rows, cols = chunks if isinstance(chunks, tuple) else scene.chunk_shape(chunks)
     dtype = np.promote_types(image.dtype, np.float32)
     data = map_chunks(scene, partial(_with_nan, dtype), (rows, cols), 0, dtype, (image.count,))
-    array = as_dataarray(data, grid, None, {"long_name": image.band_names})
+    array = as_dataarray(data, grid, None, {"long_name": image.band_names} | _unit_attrs(units))
     array.encoding["source"] = image.name if is_remote(image.name) else os.fspath(path)
     return array.assign_coords(band=np.arange(1, image.count + 1))
 
@@ -71,3 +75,13 @@ def _with_nan(dtype: np.dtype, patch: Patch, box: Box) -> np.ndarray:
     values = patch.images[0].astype(dtype, copy=False)
     values[:, ~patch.valid] = np.nan
     return values
+
+
+def _unit_attrs(units: list[tuple[float, float]]) -> dict[str, Any]:
+    if len(set(units)) > 1:
+        return dict(zip(("scales", "offsets"), zip(*units, strict=True), strict=True))
+    return (
+        {}
+        if units[0] == (1, 0)
+        else dict(zip(("scale_factor", "add_offset"), units[0], strict=True))
+    )

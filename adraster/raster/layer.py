@@ -21,7 +21,8 @@ from adraster.kernels.resample import LATTICE, footprint_means
 from adraster.raster.gdal.files import FileReader
 from adraster.raster.grid import Box
 from adraster.raster.inputs.source import Source
-from adraster.raster.placement import Shift, Warp
+from adraster.raster.offsets import Glide, Offsets
+from adraster.raster.placement import Shift, Warp, corrected
 
 MAX_WINDOW_BYTES = 48 << 20
 
@@ -48,19 +49,23 @@ class _Slice:
 @dataclass(frozen=True)
 class Layer:
     source: Source
-    placement: Shift | Warp = Shift()  # noqa: RUF009
+    placement: Shift | Glide | Warp = Shift()  # noqa: RUF009
     # For a mask: turns pixels into flags. The layer then holds the share of each pixel flagged.
     classify: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     @property
     def dtype(self) -> np.dtype:
         own = np.dtype("uint8") if self.classify else self.source.dtype
-        return np.promote_types(own, np.float32) if isinstance(self.placement, Warp) else own
+        return own if isinstance(self.placement, Shift) else np.promote_types(own, np.float32)
 
     @property
     def lazy(self) -> bool:
         """Whether the pixels come from an array, not from a file that the task can open."""
         return not isinstance(self.source.reader, FileReader)
+
+    def corrected(self, offsets: Offsets) -> "Layer":
+        assert not isinstance(self.placement, Glide)
+        return replace(self, placement=corrected(self.placement, offsets, bool(self.classify)))
 
     def window(self, box: Box) -> Box | None:
         window = self.placement.window(box)
@@ -105,6 +110,10 @@ class Layer:
         if isinstance(self.placement, Shift):
             return padded(
                 (values, valid), window, box.moved(self.placement.rows, self.placement.cols)
+            )
+        if isinstance(self.placement, Glide):
+            return self.placement.apply(
+                *padded((values, valid), window, self.placement.window(box)), box
             )
         if self.classify and not values.any():
             return np.zeros((1, *box.shape), self.dtype), np.ones(box.shape, bool)

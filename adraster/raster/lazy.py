@@ -36,7 +36,7 @@ def map_chunks(
     def detached(layer: Layer) -> Layer:
         if not layer.lazy:
             return layer
-        slices.append(_slices(layer, scene.crop, chunks, halo))
+        slices.append(_slices(layer, scene, chunks, halo))
         return layer.holding(None)
 
     # A task of its own, so that it travels to each worker once.
@@ -79,10 +79,12 @@ class _ChunkJob:
     def __call__(self, index: tuple[int, int], *slices: np.ndarray | None) -> np.ndarray:
         box, waiting = _box(self.chunks, *index), iter(slices)
         scene = self.scene.with_layers(lambda own: own.holding(next(waiting)) if own.lazy else own)
-        return self.function(scene.read(box.grown(self.halo)), box)
+        patch = scene.read(box.grown(self.halo))
+        scene.verify()
+        return self.function(patch, box)
 
 
-def _slices(layer: Layer, crop: Box, chunks: Chunks, halo: int) -> dask.array.Array:
+def _slices(layer: Layer, scene: Scene, chunks: Chunks, halo: int) -> dask.array.Array:
     """For each chunk, the slice of the layer's array that it needs, or None."""
     source, name = layer.source, f"slice-{new_token()}"
     lazy = dask.is_dask_collection(source.reader.read(Box(0, 0, 1, 1)))
@@ -91,7 +93,7 @@ def _slices(layer: Layer, crop: Box, chunks: Chunks, halo: int) -> dask.array.Ar
     tasks: dict[Any, Any] = {}
     for index in np.ndindex(*map(len, chunks)):
         key = (name, *index)
-        window = layer.window(_box(chunks, *index).grown(halo).moved(crop.top, crop.left))
+        window = layer.window(scene.reading(_box(chunks, *index).grown(halo)))
         window = window and source.needs(window)
         if window is None or array is None:
             tasks[key] = DataNode(key, window and source.reader.read(window))

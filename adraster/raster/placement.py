@@ -1,7 +1,7 @@
 """Where the pixels of one grid fall on another. No pixels are read here."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -12,8 +12,11 @@ from rasterio.transform import GCPTransformer
 from adraster.errors import AdrasterError
 from adraster.kernels.resample import LATTICE
 from adraster.raster.grid import Box, Grid, apply
+from adraster.raster.offsets import Glide, Offsets
 
 SAME_PIXEL = 1e-3  # grids that agree to this share of a pixel everywhere are one grid
+# An offset this close to whole pixels is not worth resampling for.
+_NEARLY_WHOLE = 0.05
 
 Points = tuple[np.ndarray, np.ndarray]
 
@@ -110,6 +113,7 @@ class Warp:
     target: Grid
     source: Grid
     scale: tuple[float, float]
+    offsets: Offsets | None = None
 
     @property
     def tear(self) -> float:
@@ -127,6 +131,8 @@ class Warp:
         top, left = box.top // LATTICE, box.left // LATTICE
         span = Box(top, left, (box.bottom - 1) // LATTICE + 2, (box.right - 1) // LATTICE + 2)
         rows, cols = np.mgrid[span.slices] * LATTICE + 0.5
+        if self.offsets:
+            rows, cols = self.offsets.at(rows[:, 0], cols[0]) + np.array([rows, cols])
         return span, *_between(self.target, self.source, cols, rows)
 
     def window(self, box: Box) -> Box | None:
@@ -172,6 +178,23 @@ def place(source: Grid, target: Grid, name: str, reference: str) -> Shift | Warp
     return Warp(target, source, (height, width))
 
 
+def corrected(placement: Shift | Warp, offsets: Offsets, flags: bool) -> Shift | Glide | Warp:
+    """The placement with measured offsets added, so that a pixel is still resampled only once."""
+    if isinstance(placement, Shift):
+        base = np.array([placement.rows, placement.cols], float)
+    else:
+        cols, rows = spread(placement.target.box, 33)
+        u, v = _between(placement.target, placement.source, cols, rows)
+        base = np.array([v[0, 0], u[0, 0]])
+        if flags or not np.abs([v - rows - base[0], u - cols - base[1]]).max() < SAME_PIXEL:
+            return replace(placement, offsets=offsets)
+    total = offsets.nodes.reshape(2, -1) + base[:, None]
+    whole = np.rint(total[:, :1])
+    if np.abs(total - whole).max() < (0.5 if flags else _NEARLY_WHOLE):
+        return Shift(int(whole[0, 0]), int(whole[1, 0]))
+    return Glide((base[0], base[1]), offsets, flags)
+
+
 def _shared_box(source: Grid, target: Grid, u: np.ndarray, v: np.ndarray) -> Box | None:
     """Roughly where in the target the source lies. Either may be tiny beside the other."""
     cols, rows = spread(target.box, len(u))
@@ -207,3 +230,25 @@ def box_of_bounds(grid: Grid, bounds: tuple[float, float, float, float], name: s
             f"The bounds lie outside {name}; give them in its own coordinates, within {extent}."
         )
     return box
+
+
+def pixel_areas(grid: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """Square metres of ground in each of these pixels, or 1 where the grid has no CRS."""
+    if not (grid.crs and grid.georeferenced and len(rows)):
+        return np.ones(len(rows))
+    import pyproj
+
+    crs = pyproj.CRS(grid.crs)
+    on_map = abs(grid.transform.determinant) * crs.axis_info[0].unit_conversion_factor ** 2
+    if crs.geodetic_crs is None:
+        return np.full(len(rows), on_map)
+    to_degrees = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
+    corner, beside, below = (
+        to_degrees.transform(*apply(grid.transform, cols + right, rows + down))
+        for right, down in ((0.0, 0.0), (1.0, 0.0), (0.0, 1.0))
+    )
+    geod: Any = crs.get_geod()
+    (along, _, width), (across, _, height) = (geod.inv(*corner, *end) for end in (beside, below))
+    on_ground = width * height * np.abs(np.sin(np.radians(along - across)))
+    # UTM and its like keep the round figure that a GIS shows; Mercator and degrees do not.
+    return np.where(np.abs(on_ground / on_map - 1) > 0.01, on_ground, on_map)

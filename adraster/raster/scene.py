@@ -15,13 +15,17 @@ from dask.task_spec import Task, TaskRef
 from adraster.errors import AdrasterError
 from adraster.raster.areas.opening import ANY_OVERLAP, MOSTLY, Area, open_area
 from adraster.raster.chunks import natural_chunk, panel_width
+from adraster.raster.gdal.versions import Version
 from adraster.raster.grid import Box, Grid
 from adraster.raster.image import Image
 from adraster.raster.inputs.opening import finest_grid, open_bands
 from adraster.raster.inputs.source import Opened
 from adraster.raster.inputs.vectors import is_vector
 from adraster.raster.layer import Graphs, Layer, as_delayed, new_token, run
+from adraster.raster.offsets import Offsets
 from adraster.raster.placement import Shift, Warp, box_of_bounds, map_crs, place
+
+RIM = 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,9 @@ class Scene:
     crop: Box = field(repr=False)
     masks: tuple[Area, ...] = field(default=(), repr=False)
     areas: dict[str, Area] = field(default_factory=dict, repr=False)
+    # Once the last image is moved, the part of the whole grid within its rim.
+    within_rim: Box | None = field(default=None, repr=False)
+    versions: tuple[Version, ...] = field(default=(), repr=False)
 
     @property
     def boxes_together(self) -> int:
@@ -62,7 +69,12 @@ class Scene:
         """Attach polygons, or a raster's nonzero pixels or those with one of `values`."""
         area, files = open_area(source, values, self.whole, self.images[0].name, MOSTLY)
         every_file = tuple(dict.fromkeys([*self.files, *files]))
-        return replace(self, areas=self.areas | {name: area}, files=every_file)
+        return replace(
+            self,
+            areas=self.areas | {name: area},
+            files=every_file,
+            versions=self.versions + area.versions,
+        )
 
     def with_layers(self, change: Callable[[Layer], Layer]) -> "Scene":
         """The scene with `change` applied to each of its rasters, always in the same order."""
@@ -72,6 +84,45 @@ class Scene:
             masks=tuple(mask.with_layers(change) for mask in self.masks),
             areas={name: area.with_layers(change) for name, area in self.areas.items()},
         )
+
+    def corrected(self, offsets: Offsets) -> "Scene":
+        """The scene with its last image moved onto the ground of the first.
+
+        That uncovers a rim. Up to RIM pixels of it repeat the nearest pixels that were compared,
+        so that a slight offset does not frame every map with missing scores.
+        """
+        *others, last = self.images
+        last = replace(last, layers=tuple(layer.corrected(offsets) for layer in last.layers))
+        # A raster mask may belong to either date, so it holds in both places.
+        moved = (m.with_layers(lambda layer: layer.corrected(offsets)) for m in self.masks)
+        masks = *self.masks, *(mask for mask in moved if mask not in self.masks)
+        down, right = offsets.nodes
+        overhangs = np.rint(
+            [-down[0].min(), -right[:, 0].min(), down[-1].max(), right[:, -1].max()]
+        )
+        top, left, bottom, right = (int(n) if 0 < n <= RIM else 0 for n in overhangs)
+        inner = Box(top, left, self.whole.height - bottom, self.whole.width - right)
+        return replace(self, images=(*others, last), masks=masks, within_rim=inner)
+
+    def with_notes(self, *notes: str) -> "Scene":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def uncropped(self) -> "Scene":
+        return replace(self, grid=self.whole, crop=self.whole.box, areas={})
+
+    def verify(self) -> None:
+        """Refuse to go on if an input has been replaced since it was opened."""
+        for version in self.versions:
+            version.verify()
+
+    def reading(self, box: Box) -> Box:
+        """The box of the whole grid that is read for a box of the scene."""
+        box = box.moved(self.crop.top, self.crop.left)
+        return box.grown(RIM) if self._meets_rim(box) else box
+
+    def _meets_rim(self, box: Box) -> bool:
+        inner = self.within_rim
+        return inner is not None and box.intersection(inner) != box.intersection(self.whole.box)
 
     def coverage(self, name: str, cell: int) -> np.ndarray:
         """Which squares of `cell` pixels hold any of the named area."""
@@ -90,13 +141,22 @@ class Scene:
         return as_delayed(Task(key, function, patch, *arguments), graphs)
 
     def _task(self, box: Box, graphs: Graphs) -> Task:
-        box = box.moved(self.crop.top, self.crop.left)
-        inside = box.intersection(self.crop)
-        images = [image.task(box, graphs) for image in self.images]
-        areas = [area.task(box, graphs) for area in (*self.areas.values(), *self.masks)]
-        return Task(
-            None, _assemble, box, inside, len(self.images), tuple(self.areas), *images, *areas
+        outer, box = self.reading(box), box.moved(self.crop.top, self.crop.left)
+        images = [image.task(outer, graphs) for image in self.images]
+        areas = [area.task(outer, graphs) for area in (*self.areas.values(), *self.masks)]
+        inside = self.whole.box if outer != box else self.crop
+        patch = Task(
+            None,
+            _assemble,
+            outer,
+            outer.intersection(inside),
+            len(images),
+            tuple(self.areas),
+            self.within_rim if outer != box else None,
+            *images,
+            *areas,
         )
+        return patch if outer == box else Task(None, _trimmed, patch, outer, box, self.crop)
 
 
 def _graph_of(value: Delayed) -> HighLevelGraph:
@@ -107,22 +167,49 @@ def _graph_of(value: Delayed) -> HighLevelGraph:
 
 
 def _assemble(
-    box: Box, inside: Box | None, count: int, names: tuple[str, ...], *parts: Any
+    box: Box,
+    inside: Box | None,
+    count: int,
+    names: tuple[str, ...],
+    within_rim: Box | None,
+    *parts: Any,
 ) -> Patch:
     images, areas, masks = (
         parts[:count],
         parts[count : count + len(names)],
         parts[count + len(names) :],
     )
-    valid = np.zeros(box.shape, bool)
-    if inside:
-        valid[inside.within(box)] = True
+    valid = _marked(inside, box)
     flags = {name: area & valid for name, area in zip(names, areas, strict=True)}
-    for _, own in images:
+    for _, own in images[:-1]:
         valid &= own
     for mask in masks:
         valid &= ~mask
-    return Patch(tuple(np.ascontiguousarray(values) for values, _ in images), valid, flags)
+    values = tuple(np.ascontiguousarray(values) for values, _ in images)
+    uncovered, valid = valid & ~images[-1][1], valid & images[-1][1]
+    if within_rim and (inner := within_rim.intersection(box)):
+        places, (across, along) = np.nonzero(uncovered), inner.within(box)
+        nearest = (
+            places[0].clip(across.start, across.stop - 1),
+            places[1].clip(along.start, along.stop - 1),
+        )
+        for array in (*values, valid):
+            array[..., places[0], places[1]] = array[..., nearest[0], nearest[1]]
+    return Patch(values, valid, flags)
+
+
+def _marked(part: Box | None, box: Box) -> np.ndarray:
+    flags = np.zeros(box.shape, bool)
+    if part:
+        flags[part.within(box)] = True
+    return flags
+
+
+def _trimmed(patch: Patch, outer: Box, box: Box, crop: Box) -> Patch:
+    inner, inside = box.within(outer), _marked(box.intersection(crop), box)
+    images = tuple(np.ascontiguousarray(image[:, *inner]) for image in patch.images)
+    areas = {name: area[inner] & inside for name, area in patch.areas.items()}
+    return Patch(images, patch.valid[inner] & inside, areas)
 
 
 def open_scene(
@@ -133,19 +220,23 @@ def open_scene(
     nodata: Sequence[float | None] = (),
     masks: Sequence[Any] = (),
     mask_values: Sequence[float] = (),
+    physical: bool = True,
 ) -> Scene:
     """Open paths or xarray objects on the grid of the first, cropped to `bounds`.
 
-    `bands` and `nodata` have one entry for each source, or none at all.
+    `bands` and `nodata` have one entry for each source, or none at all. Unless `physical` is off,
+    values are read with their scale and offset.
     """
     unset = [None] * len(sources)
     inputs = [
-        open_bands(*choice) for choice in zip(sources, bands or unset, nodata or unset, strict=True)
+        open_bands(*choice, physical)
+        for choice in zip(sources, bands or unset, nodata or unset, strict=True)
     ]
     whole, reference = finest_grid(inputs[0].sources), inputs[0].name
     crop = whole.box if bounds is None else box_of_bounds(whole, bounds, reference)
     images = tuple(_placed(opened, whole, reference) for opened in inputs)
     files = [file for opened in inputs for file in opened.files]
+    versions = [version for opened in inputs for version in opened.versions]
 
     if len(mask_values) and all(is_vector(mask) for mask in masks):
         raise AdrasterError("--mask-values needs a raster of classes; give one with --mask.")
@@ -154,9 +245,12 @@ def open_scene(
         area, own = open_area(mask, mask_values, whole, reference, ANY_OVERLAP)
         excluded.append(area)
         files += own
+        versions += area.versions
     notes = tuple(dict.fromkeys(note for opened in inputs for note in opened.notes))
     grid, unique = whole.cropped(crop), tuple(dict.fromkeys(files))
-    return Scene(grid, images, notes, unique, whole, crop, tuple(excluded))
+    return Scene(
+        grid, images, notes, unique, whole, crop, tuple(excluded), versions=tuple(versions)
+    )
 
 
 def _placed(opened: Opened, grid: Grid, reference: str) -> Image:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from adraster.detectors.projection import Projection
+from adraster.scoring.bands import Logarithms
 from adraster.scoring.calibration import Scale
 from adraster.scoring.methods import METHODS, Method
+from adraster.scoring.provenance import Provenance
 from adraster.scoring.stages import Block, Stage, through
 
 
@@ -20,6 +22,9 @@ class Model:
     stages: tuple[Stage, ...]
     scale: Scale
     band_surprise: Projection
+    provenance: Provenance | None = None
+    # Format 1 takes values as they are stored, and pixels where their files put them.
+    as_stored: bool = False
     # Of a score. The last byte of a float32 would be noise, and a third of the file.
     significant_bits: int = 16
 
@@ -30,6 +35,14 @@ class Model:
     @property
     def method(self) -> Method:
         return METHODS[self.settings["method"]]
+
+    @property
+    def logarithms(self) -> Logarithms | None:
+        return next((stage for stage in self.stages if isinstance(stage, Logarithms)), None)
+
+    def surprise(self, *images: np.ndarray) -> np.ndarray:
+        """How far each band of the last image is from what was expected, in deviations."""
+        return self.band_surprise(*(self.logarithms.of(images) if self.logarithms else images))
 
     def calibrated(self, statistic: np.ndarray) -> np.ndarray:
         scores = self.scale(statistic)

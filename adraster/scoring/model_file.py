@@ -24,9 +24,8 @@ from adraster.detectors.svm import SvmModel
 from adraster.detectors.tile_detectors import TileRbm
 from adraster.detectors.tile_features import Components, TileFeatures
 from adraster.errors import AdrasterError
-from adraster.scoring import format1
+from adraster.scoring.bands import Logarithms
 from adraster.scoring.calibration import Scale
-from adraster.scoring.change.alignment import Aligner
 from adraster.scoring.change.context import (
     FieldAndSpot,
     HighestRank,
@@ -34,8 +33,11 @@ from adraster.scoring.change.context import (
     Standardiser,
     Texture,
 )
+from adraster.scoring.format1.migration import migrated
+from adraster.scoring.format1.neighbourhoods import NeighbourhoodMatcher
 from adraster.scoring.methods import METHODS
 from adraster.scoring.model import Model
+from adraster.scoring.provenance import Provenance
 from adraster.scoring.stages import PixelEvidence
 from adraster.scoring.tiles.cut_tiles import Inflation
 from adraster.scoring.tiles.lattice import ComponentPlanes, TileLattice
@@ -44,9 +46,16 @@ FORMAT = 2
 MAX_BYTES = 512 << 20
 
 KINDS: dict[str, tuple[type, str]] = {
-    "model": (Model, "command settings bands stages scale surprise significant_bits"),
+    "model": (
+        Model,
+        "command settings bands stages scale surprise provenance as_stored significant_bits",
+    ),
     # Stages
-    "match-neighbourhoods": (Aligner, "shift before after usual sigma radius clearly_better"),
+    "logarithms": (Logarithms, "floors"),
+    "match-neighbourhoods": (
+        NeighbourhoodMatcher,
+        "shift before after usual sigma radius clearly_better",
+    ),
     "pixel-evidence": (PixelEvidence, "detector"),
     "residual-evidence": (ResidualEvidence, "residuals"),
     "field-and-spot": (
@@ -66,6 +75,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "inflation": (Inflation, "coverages factors"),
     "kernel-machine": (KernelMachine, "centres weights sigma"),
     "projection": (Projection, "mean scale matrix"),
+    "provenance": (Provenance, "pixel_size typical"),
     "quadratic": (QuadraticModel, "projection weights"),
     "rbm": (Rbm, "weights visible_bias hidden_bias binary"),
     "residuals": (ResidualModel, "projection"),
@@ -99,7 +109,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
                     "upgrade adraster to use it."
                 )
             tree = header["model"]
-            model = _decode(format1.migrated(tree) if header["format"] == 1 else tree, arrays)
+            model = _decode(migrated(tree) if header["format"] == 1 else tree, arrays)
             if not isinstance(model, Model) or model.settings["method"] not in METHODS:
                 raise ValueError(path)
             return model

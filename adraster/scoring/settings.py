@@ -10,7 +10,6 @@ class ChangeSettings:
     method: Method
     trim: float
     context: int
-    shift: int
     false_alarm_rate: float
     seed: int
 

@@ -20,6 +20,8 @@ class Handler(BaseHTTPRequestHandler):
             first, last = int(wanted[1]), min(int(wanted[2]), len(body) - 1)
             self.send_header("Content-Range", f"bytes {first}-{last}/{len(body)}")
             body = body[first : last + 1]
+        if "etag" in query:
+            self.send_header("ETag", f'"{file.stat().st_mtime_ns}"')
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         if self.command == "GET":

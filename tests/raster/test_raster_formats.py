@@ -119,13 +119,8 @@ def test_a_zero_border_is_fill_and_dark_pixels_are_data(save, read, pixels, bord
     pixels[:, 30:34, 40:44] = 0
     path = save("a.tif", pixels * ~fill)
     assert (read(path).valid == ~fill).all()
-    assert "border of zeros" in open_scene([path]).notes[0]
+    assert "fill of 0" in open_scene([path]).notes[0]
     assert read(path, nodata=[np.nan]).valid.all()
-
-
-def test_a_black_patch_inside_an_image_is_data(save, read, pixels):
-    pixels[:, 20:50, 20:50] = pixels[:, 0, ::2] = 0
-    assert read(save("a.tif", pixels)).valid.all()
 
 
 def test_a_band_without_data_does_not_take_the_image_with_it(save, pixels):

@@ -12,9 +12,14 @@ import numpy as np
 import psutil
 import pytest
 import rasterio
+import rasterio.shutil
 from distributed import Client
 
+import adraster
 from adraster.errors import AdrasterError
+from adraster.jobs import run_job
+from adraster.options import make_options
+from adraster.pipeline.workers.choice import open_workers
 from adraster.raster.dataarrays import open_image
 from adraster.raster.gdal import cache, files, handles
 from adraster.raster.grid import Box
@@ -131,6 +136,7 @@ def test_a_signed_url_is_read_afresh_and_its_secret_shows_nowhere(save, large, s
     ]
 
     path.write_bytes(b"not a raster")
+    files.BLOCKS.clear()
     attempts = [lambda: scene.read(scene.grid.box)]
     names = (
         url,
@@ -174,3 +180,31 @@ def test_on_a_cluster(save, pixels, served, monkeypatch, tmp_path):
         path.unlink()
         with pytest.raises(AdrasterError, match=r"a\.tif cannot be seen"):
             unseen.map(id, box).compute()
+
+
+@pytest.mark.parametrize("kind", ["member of a VRT", "ETag", "no ETag", "mask"])
+def test_an_input_that_is_replaced_under_a_job_gives_no_layer(save, large, served, tmp_path, kind):
+    path, options = save("a.tif", large[:1], **TILES), {"method": "rx", "chunk_size": 256}
+    rasterio.shutil.copy(path, tmp_path / "a.vrt", driver="VRT")
+    url = f"http://{served}/a.tif?sig=hunter2"
+    source = {"ETag": f"{url}&etag", "no ETag": url, "member of a VRT": tmp_path / "a.vrt"}.get(
+        kind
+    )
+    if kind == "mask":
+        source, options = (
+            save("b.tif", large),
+            options | {"mask": tmp_path / "a.vrt", "mask_values": 500},
+        )
+    lazy = adraster.tiles(source, **options)
+
+    def replace_once(stage, done):
+        if stage == "Scoring" and not done:
+            save("new.tif", large[1:], **TILES).replace(path)
+
+    with open_workers() as workers, pytest.raises(AdrasterError, match=r"a\.tif is no longer"):
+        run_job(
+            [source], tmp_path / "out.tif", make_options("tiles", options), workers, replace_once
+        )
+    assert not (tmp_path / "out.tif").exists()
+    with pytest.raises(AdrasterError, match="no longer"):
+        lazy.compute()

@@ -8,6 +8,7 @@ import numpy as np
 from dask.task_spec import Task
 
 from adraster.raster.areas.rasters import open_raster_area
+from adraster.raster.gdal.versions import Version
 from adraster.raster.grid import Box, Grid
 from adraster.raster.inputs.vectors import is_vector
 from adraster.raster.layer import Graphs, Layer
@@ -17,6 +18,10 @@ MOSTLY = 0.5
 
 
 class Area(Protocol):
+    @property
+    def versions(self) -> tuple[Version, ...]:
+        """Of the files that are read while the job runs."""
+
     def task(self, box: Box, graphs: Graphs) -> Task:
         """A task for the (rows, columns) flags of `box`."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import shapely
@@ -14,6 +14,7 @@ from rasterio.features import rasterize
 
 from adraster.errors import AdrasterError
 from adraster.raster.gdal.handles import allow_bare_images
+from adraster.raster.gdal.versions import Version
 from adraster.raster.grid import Box, Grid
 from adraster.raster.inputs.vectors import read_polygons
 from adraster.raster.layer import Graphs, Layer
@@ -23,9 +24,10 @@ from adraster.raster.placement import map_crs, reproject_points, spread, to_map,
 _TIE_BREAK = np.array([3.1e-6, 1.3e-6])
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class PolygonArea:
     tree: shapely.STRtree  # in pixel coordinates
+    versions: ClassVar[tuple[Version, ...]] = ()
 
     def task(self, box: Box, graphs: Graphs) -> Task:
         """Only the pieces inside the box travel with the task."""

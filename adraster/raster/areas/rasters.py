@@ -10,6 +10,8 @@ import numpy as np
 from dask.task_spec import Task
 
 from adraster.errors import AdrasterError
+from adraster.raster.areas.classes import check_classes
+from adraster.raster.gdal.versions import Version
 from adraster.raster.grid import Box, Grid
 from adraster.raster.inputs.opening import open_input
 from adraster.raster.layer import Graphs, Layer, Pixels, run
@@ -18,16 +20,19 @@ from adraster.raster.placement import place
 SCAN_SIDE = 2048
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RasterArea:
     layer: Layer
     share: float  # a pixel is inside when more than this share of it is flagged
+    versions: tuple[Version, ...]
 
     def task(self, box: Box, graphs: Graphs) -> Task:
         return Task(None, _exceeds, self.layer.task(box, graphs), self.share)
 
     def with_layers(self, change: Callable[[Layer], Layer]) -> "RasterArea":
-        return replace(self, layer=change(self.layer))
+        layer = change(self.layer)
+        same = layer.source is self.layer.source and layer.placement == self.layer.placement
+        return self if same else replace(self, layer=layer)
 
     def coverage(self, box: Box, cell: int) -> np.ndarray:
         height, width = box.shape
@@ -68,7 +73,10 @@ def open_raster_area(
         raise AdrasterError(
             f"{opened.name} has several bands, so it does not mark an area; give a one-band raster."
         )
-    placement = place(raster.grid, grid, opened.name, reference)
-    return RasterArea(
-        Layer(raster, placement, partial(_classify, tuple(values))), share
-    ), opened.files
+    raster = raster.as_stored()
+    if len(values):
+        check_classes(raster, values, opened.name)
+    layer = Layer(
+        raster, place(raster.grid, grid, opened.name, reference), partial(_classify, tuple(values))
+    )
+    return RasterArea(layer, share, tuple(opened.versions)), opened.files

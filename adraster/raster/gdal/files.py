@@ -1,13 +1,10 @@
 """The recipe for reading bands of one file, in any process."""
 
 import math
-import os
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import NamedTuple
-from uuid import uuid4
 
 import numpy as np
 from rasterio.windows import Window
@@ -16,6 +13,7 @@ from adraster.errors import AdrasterError
 from adraster.raster.gdal.cache import BLOCKS
 from adraster.raster.gdal.handles import GDAL_ERRORS, HANDLES, Settings
 from adraster.raster.gdal.locations import Location
+from adraster.raster.gdal.versions import Version, replaced
 from adraster.raster.grid import Box
 
 HUGE_BLOCK_BYTES = 16 << 20
@@ -25,35 +23,12 @@ STRIP_RUN_BYTES = 4 << 20
 _one_huge_block = threading.Lock()
 
 
-class Opening(NamedTuple):
-    """One opening of a file by the user. Nothing cached is shared with another."""
-
-    token: str
-    process: int
-    size: int | None
-    modified: int | None
-
-    @classmethod
-    def of(cls, location: Location) -> "Opening":
-        status = location.file.stat() if location.file and location.file.is_file() else None
-        size, modified = (status.st_size, status.st_mtime_ns) if status else (None, None)
-        return cls(uuid4().hex, os.getpid(), size, modified)
-
-    def outdated(self, location: Location) -> bool:
-        if location.file is None or self.size is None:
-            return False
-        status = location.file.stat()
-        # A worker may have its own copy of the file, with another date.
-        return status.st_size != self.size or (
-            self.process == os.getpid() and status.st_mtime_ns != self.modified
-        )
-
-
 @dataclass(frozen=True)
 class FileReader:
     location: Location
     settings: Settings
-    opening: Opening
+    token: str  # new for each opening by the user, so that nothing cached is shared with another
+    version: Version | None  # of a local file
     shape: tuple[int, int]
     indexes: tuple[int, ...]
     dtype: np.dtype
@@ -90,7 +65,7 @@ class FileReader:
             (cell._replace(bottom=min(cell.bottom, height), right=min(cell.right, width)), part)
             for cell, part in window.cells(*self.cell_shape)
         ]
-        key = self.opening.token, self.indexes, self.masks
+        key = self.token, self.indexes, self.masks
         BLOCKS.read(key, cells, self._decode, window, out, self.on_disk)
         return out
 
@@ -101,14 +76,12 @@ class FileReader:
             with (
                 _one_huge_block if huge else nullcontext(),
                 self.settings.applied(),
-                HANDLES.lend(self.opening.token, self.location, keep=not huge) as dataset,
+                HANDLES.lend(self.token, self.location, keep=not huge) as dataset,
             ):
-                resized = dataset.shape != self.shape or dataset.count < max(self.indexes)
-                if resized or self.opening.outdated(self.location):
-                    raise AdrasterError(
-                        f"{name} is no longer the file that was opened; "
-                        "run the job again once every worker sees the same one."
-                    )
+                if dataset.shape != self.shape or dataset.count < max(self.indexes):
+                    raise replaced(self.location)
+                if self.version:
+                    self.version.verify()
                 read = dataset.read_masks if self.masks else dataset.read
                 block = read(self.indexes, window=Window.from_slices(*cell.slices))
                 return block.astype(self.dtype, copy=False)

@@ -17,7 +17,7 @@ from adraster.errors import AdrasterError
 from adraster.raster.gdal.handles import allow_bare_images
 from adraster.raster.gdal.locations import locate
 from adraster.raster.grid import Box, Grid, make_grid
-from adraster.raster.inputs.source import Opened, Reader, Source, nodata_values
+from adraster.raster.inputs.source import Opened, Reader, Source, nodata_values, units_of
 from adraster.raster.inputs.stacks import combine
 
 _Y_NAMES = ("y", "lat", "latitude", "northing", "row", "rows", "line")
@@ -109,6 +109,8 @@ def _stacked(bands: list[Source]) -> Source:
         reader=StackReader(tuple(band.reader for band in bands)),
         band_names=tuple(band.band_names[0] for band in bands),
         nodata=tuple(band.nodata[0] for band in bands),
+        units=tuple(band.units[0] for band in bands),
+        declares=any(band.declares for band in bands),
     )
 
 
@@ -151,9 +153,20 @@ def _source(array: xr.DataArray, name: str) -> Source:
         array.dtype, *(v for d in declared if d is not None for v in np.ravel(d))
     )
     names = _band_names(array, extra, len(pixels))
-    return Source(
-        name, _grid(array, y, x, name), ArrayReader(pixels), names, (nodata,) * len(names)
+    declares = any(d is not None for d in (*declared, array.encoding.get("_FillValue")))
+    grid, units = _grid(array, y, x, name), _units(array.attrs, len(names))
+    return Source(name, grid, ArrayReader(pixels), names, (nodata,) * len(names), units, declares)
+
+
+def _units(attrs: dict[Any, Any], count: int) -> tuple[tuple[float, float], ...]:
+    """As rioxarray leaves them on values that it has not scaled: one pair, or one for each band."""
+    scales, offsets = (
+        own
+        if len(own := np.ravel(attrs.get(each, ()))) == count
+        else [attrs.get(one, plain)] * count
+        for each, one, plain in (("scales", "scale_factor", 1), ("offsets", "add_offset", 0))
     )
+    return tuple(map(units_of, scales, offsets))
 
 
 def _band_names(array: xr.DataArray, extra: list[Hashable], count: int) -> tuple[str, ...]:

@@ -7,17 +7,19 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.io import DatasetReader
 
 from adraster.errors import AdrasterError
-from adraster.raster.gdal.files import FileReader, Opening
+from adraster.raster.gdal.files import FileReader
 from adraster.raster.gdal.handles import GDAL_ERRORS, HANDLES, Settings, open_dataset
 from adraster.raster.gdal.locations import Location, is_remote, locate
+from adraster.raster.gdal.versions import versions_of
 from adraster.raster.grid import make_grid
-from adraster.raster.inputs.source import Opened, Source, nodata_values
+from adraster.raster.inputs.source import Opened, Source, nodata_values, units_of
 from adraster.raster.inputs.stacks import combine
 from adraster.raster.inputs.survey import is_transparency
 
@@ -94,6 +96,7 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
     _check_length(dataset, location)
     files = [file for path in members if (file := locate(path).file)]
     opened = Opened(location.name, [], [location.file, *files] if location.file else files)
+    opened.versions = versions_of([location, *map(locate, members)], settings)
 
     dtypes = [_dtype(name) for name in dataset.dtypes]
     together = dataset.count if dataset.interleaving != Interleaving.band else 1
@@ -104,7 +107,8 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
             "rewrite it with gdal_translate -co TILED=YES."
         )
     reader = FileReader(
-        location, settings, Opening.of(location), dataset.shape, dataset.indexes, dtypes[0],
+        location, settings, uuid4().hex, opened.versions[0] if location.file else None,
+        dataset.shape, dataset.indexes, dtypes[0],
         block_shape, stored_bytes, slow,
     )  # fmt: skip
     alpha = dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha
@@ -118,6 +122,7 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
     gcps, gcp_crs = dataset.gcps
     grid = make_grid(dataset.shape, dataset.transform, dataset.crs, gcps, gcp_crs, dataset.rpcs)
     names, declared = _band_names(dataset), dataset.nodatavals
+    scales, offsets = dataset.scales, dataset.offsets
     mask = _mask_reader(dataset, reader)
     # rasterio reads only bands of one type together.
     for dtype, run in groupby(range(dataset.count - alpha), key=dtypes.__getitem__):
@@ -125,7 +130,11 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
         own = replace(reader.select([*bands, -1] if alpha else bands), dtype=dtype)
         labels = tuple(names[n] for n in bands)
         nodata = tuple(nodata_values(dtype, declared[n]) for n in bands)
-        opened.sources.append(Source(location.name, grid, own, labels, nodata, alpha, mask))
+        units = tuple(units_of(scales[n], offsets[n]) for n in bands)
+        declares = any(declared[n] is not None for n in bands)
+        opened.sources.append(
+            Source(location.name, grid, own, labels, nodata, units, declares, alpha, mask)
+        )
     if (
         opened.count == 1
         and dataset.colorinterp[0] == ColorInterp.palette

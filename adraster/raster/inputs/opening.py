@@ -6,13 +6,16 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from adraster.errors import AdrasterError
 from adraster.raster.gdal.locations import locate
 from adraster.raster.grid import Grid
 from adraster.raster.inputs.formats import open_file
+from adraster.raster.inputs.invalid import with_invalid_found
 from adraster.raster.inputs.source import Opened, Source, listing, nodata_values
 from adraster.raster.inputs.stacks import combine_files, matching_files
-from adraster.raster.inputs.survey import empty_bands, with_fill_found
+from adraster.raster.inputs.survey import empty_bands
 
 MAX_BANDS = 1000
 
@@ -29,7 +32,9 @@ def open_input(source: Any) -> Opened:
     return open_array(source)
 
 
-def open_bands(source: Any, bands: Sequence[int | str] | None, nodata: float | None) -> Opened:
+def open_bands(
+    source: Any, bands: Sequence[int | str] | None, nodata: float | None, physical: bool
+) -> Opened:
     """The chosen bands of an input, with all that is known about its invalid pixels."""
     opened = open_input(source)
     if (count := len(bands) if bands else opened.count) > MAX_BANDS:
@@ -45,12 +50,16 @@ def open_bands(source: Any, bands: Sequence[int | str] | None, nodata: float | N
         opened.unwanted["as they hold no data"] = empty_bands(opened.sources)
         chosen = _default_positions(opened)
     opened.sources = _select(opened.sources, chosen)
-    if nodata is None and (filled := with_fill_found(opened.sources)):
-        opened.sources = filled
-        opened.notes.append(
-            f"{opened.name} has a border of zeros that it does not declare, so solid areas of "
-            "zeros are treated as nodata; --nodata nan keeps them."
-        )
+    if nodata is None or not np.isnan(nodata):
+        found = [with_invalid_found(part, fill=nodata is None) for part in opened.sources]
+        opened.sources = [part for part, _ in found]
+        if fill := sorted({value for _, values in found for value in values}):
+            opened.notes.append(
+                f"{opened.name} has fill of {' and '.join(f'{value:g}' for value in fill)} that it "
+                "does not declare, which is treated as nodata; --nodata nan keeps it."
+            )
+    if not physical:
+        opened.sources = [part.as_stored() for part in opened.sources]
     return opened
 
 

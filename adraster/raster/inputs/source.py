@@ -1,5 +1,6 @@
 """Bands on one grid, from a file or an array, and the rules that make a pixel invalid."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -7,8 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from adraster.raster.gdal.files import FileReader
+from adraster.raster.gdal.versions import Version
 from adraster.raster.grid import Box, Grid
-from adraster.raster.inputs.fill import FILL_SIDE, solid_zeros
+from adraster.raster.inputs.fill import MARGIN, Fill, holding
 
 
 class Reader(Protocol):
@@ -31,10 +34,16 @@ class Source:
     reader: Reader
     band_names: tuple[str, ...] = field(repr=False)
     nodata: tuple[tuple[float, ...], ...] = field(repr=False)  # for each band
+    units: tuple[tuple[float, float], ...] = field(repr=False)  # each band's scale and offset
+    declares: bool = False  # the file names a nodata value, if only NaN
     alpha: bool = False  # the reader has one more band, which is zero where invalid
     mask: Reader | None = None  # zero where invalid
     palette: np.ndarray | None = field(default=None, repr=False)  # (colours, entries)
-    fill: bool = False  # solid zeros are invalid
+    # What the file does not declare: values that are invalid in any band, areas of one value in
+    # all bands, and the size beyond which a number measures nothing.
+    sentinels: tuple[float, ...] = ()
+    fills: tuple[Fill, ...] = ()
+    largest: float = math.inf
 
     @property
     def count(self) -> int:
@@ -45,9 +54,18 @@ class Source:
         if self.palette is not None:
             return self.palette.dtype
         stored = self.reader.dtype
+        if stored.kind in "iu" and self.scaled:
+            return np.promote_types(stored, np.float32)
         if stored.kind in "cf":
             return np.promote_types(np.finfo(stored).dtype, np.float32)
         return np.dtype("uint8") if stored.kind == "b" else stored.newbyteorder("=")
+
+    @property
+    def scaled(self) -> bool:
+        return self.palette is None and any(units != (1, 0) for units in self.units)
+
+    def as_stored(self) -> "Source":
+        return replace(self, units=((1, 0),) * len(self.units))
 
     def select(self, positions: Sequence[int]) -> "Source":
         names = tuple(self.band_names[n] for n in positions)
@@ -55,30 +73,58 @@ class Source:
             return replace(self, band_names=names, palette=self.palette[list(positions)])
         reader = self.reader.select([*positions, self.count] if self.alpha else positions)
         nodata = tuple(self.nodata[n] for n in positions)
-        return replace(self, reader=reader, band_names=names, nodata=nodata)
+        units = tuple(self.units[n] for n in positions)
+        return replace(self, reader=reader, band_names=names, nodata=nodata, units=units)
 
     def needs(self, window: Box) -> Box:
-        """The stored pixels that decide `window`."""
-        return self.grid.box.intersection(window.grown(FILL_SIDE - 1 if self.fill else 0)) or window
+        """The stored pixels to read for `window`. A file is read again if fill needs a margin."""
+        return window if isinstance(self.reader, FileReader) else self._with_margin(window)
 
-    def interpret(self, stored: np.ndarray, window: Box) -> tuple[np.ndarray, np.ndarray]:
-        """Real values and their validity in `window`, from the pixels of `needs(window)`."""
-        outer = self.needs(window)
-        valid = np.ones(outer.shape, bool)
+    def _with_margin(self, window: Box) -> Box:
+        return self.grid.box.intersection(window.grown(MARGIN if self.fills else 0)) or window
+
+    def declared(self, stored: np.ndarray, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        """The real values of the bands in `box`, and where the file says that they are valid."""
+        valid = np.ones(box.shape, bool)
         if self.alpha:
             stored, valid = stored[:-1], stored[-1] != 0
         if self.mask is not None:
-            valid &= self.mask.read(outer).all(axis=0)
+            valid &= self.mask.read(box).all(axis=0)
         for band, values in zip(stored, self.nodata, strict=True):
             clear_invalid(valid, band, values)
         if self.palette is not None:
-            stored = self.palette.take(stored[0], axis=1, mode="clip")
-        elif stored.dtype.kind == "c":
-            stored = np.abs(stored)
-        if self.fill:
-            valid &= ~solid_zeros(np.logical_not(stored.any(axis=0)))
+            return self.palette.take(stored[0], axis=1, mode="clip"), valid
+        return np.abs(stored) if stored.dtype.kind == "c" else stored, valid
+
+    def interpret(self, stored: np.ndarray, window: Box) -> tuple[np.ndarray, np.ndarray]:
+        """Values in their units, and their validity, from the pixels of `needs(window)`."""
+        outer = self.needs(window)
+        values, valid = self.declared(stored, outer)
+        if fills := [fill for fill in self.fills if holding(values, fill.value).any()]:
+            if outer != (wide := self._with_margin(window)):
+                outer, (values, valid) = wide, self.declared(self.reader.read(wide), wide)
+            valid &= ~np.logical_or.reduce([fill.pixels(values, valid) for fill in fills])
         inner = window.within(outer)
-        return stored[:, *inner].astype(self.dtype, copy=False), valid[inner]
+        values, valid = values[:, *inner], valid[inner]
+        if self.sentinels or self.largest < math.inf:
+            self._clear_undeclared(values, valid)
+        values = values.astype(self.dtype, copy=False)
+        if self.scaled:
+            scales, offsets = np.array(self.units).T[..., None, None]
+            # The offset in counts is mostly whole, and adding it first then rounds nothing.
+            with np.errstate(over="ignore"):
+                values = (values + (offsets / scales).astype(self.dtype)) * scales.astype(
+                    self.dtype
+                )
+        return values, valid
+
+    def _clear_undeclared(self, values: np.ndarray, valid: np.ndarray) -> None:
+        low, high = (float(extreme.reduce(values, axis=None)) for extreme in (np.fmin, np.fmax))
+        for sentinel in self.sentinels:
+            if low <= sentinel:
+                valid &= (values != sentinel).all(axis=0)
+        if max(-low, high) > self.largest:
+            valid &= (np.abs(values, dtype=float) <= self.largest).all(axis=0)
 
 
 def clear_invalid(valid: np.ndarray, band: np.ndarray, nodata: Sequence[float]) -> None:
@@ -95,7 +141,7 @@ def nodata_values(dtype: np.dtype, *declared: float | None) -> tuple[float, ...]
         return tuple({int(v) for v in values if v.is_integer()})
     largest = float(np.finfo(dtype).max)
     # The ends of the float range are common fill, and are often declared with too few digits.
-    ends = [float(np.copysign(largest, v)) for v in values if abs(abs(v) / largest - 1) < 1e-4]
+    ends = [float(np.copysign(largest, v)) for v in values if abs(abs(v) / largest - 1) < 1e-2]
     return tuple({v for v in values + ends if abs(v) <= largest})
 
 
@@ -106,6 +152,7 @@ class Opened:
     name: str
     sources: list[Source]
     files: list[Path] = field(default_factory=list)
+    versions: list[Version] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # Positions among all bands that are left out unless asked for, under the reason why.
     unwanted: dict[str, list[int]] = field(default_factory=dict)
@@ -122,3 +169,9 @@ class Opened:
 def listing(names: Sequence[str], limit: int = 20) -> str:
     shown = ", ".join(names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def units_of(scale: Any, offset: Any) -> tuple[float, float]:
+    """A band's scale and offset, or none where the file's make no sense."""
+    usable = np.isfinite([scale, offset]).all() and scale != 0
+    return (float(scale), float(offset)) if usable else (1, 0)

@@ -90,6 +90,7 @@ def combine(name: str, parts: Sequence[Opened], names: Sequence[str]) -> Opened:
             opened.unwanted[_REASON].append(opened.count)
         opened.sources.append(replace(source.select([0]), band_names=(names[n],)))
         opened.files += parts[n].files
+        opened.versions += parts[n].versions
     return opened
 
 

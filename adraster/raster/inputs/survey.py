@@ -4,16 +4,13 @@ The windows depend on the image's size alone, so every layout of it gets the sam
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from adraster.raster.grid import Box
-from adraster.raster.inputs.fill import has_long_run
 from adraster.raster.inputs.source import Reader, Source, clear_invalid
 
 PROBE = 128
-WHOLE_EDGES = 2048  # up to this side, all of each edge is searched for fill
 
 
 def _starts(length: int) -> list[int]:
@@ -68,54 +65,3 @@ def _bands_with_data(source: Source) -> np.ndarray:
         if seen.all():
             break
     return seen
-
-
-def with_fill_found(sources: Sequence[Source]) -> list[Source] | None:
-    """The sources with solid zeros made invalid, if every band has an undeclared zero border."""
-    undeclared = [not all(0 in values for values in source.nodata) for source in sources]
-    if not any(undeclared) or _is_mask(sources):
-        return None
-    suspects = [source for source, unknown in zip(sources, undeclared, strict=True) if unknown]
-    if not all(_has_zero_border(source) for source in suspects):
-        return None
-    # A file of nothing but zeros among others is a dead band, not fill.
-    alive = [len(sources) == 1 or _has_nonzero(source) for source in sources]
-    return [
-        replace(source, fill=unknown and (own or not any(alive)))
-        for source, unknown, own in zip(sources, undeclared, alive, strict=True)
-    ]
-
-
-def _is_mask(sources: Sequence[Source]) -> bool:
-    """One band of bytes that only says yes or no: its zeros are answers."""
-    first = sources[0]
-    if len(sources) > 1 or first.count > 1 or first.dtype != np.uint8:
-        return False
-    return all(np.isin(w, (0, 1, 255)).all() for w in probes(first.reader, first.grid.shape))
-
-
-def _has_nonzero(source: Source) -> bool:
-    return any(window.any() for window in probes(source.reader, source.grid.shape))
-
-
-def _has_zero_border(source: Source) -> bool:
-    for line in _edge_lines(*source.grid.shape):
-        values, valid = source.interpret(np.asarray(source.reader.read(line)), line)
-        if has_long_run((valid & ~values.any(axis=0)).ravel()):
-            return True
-    return False
-
-
-def _edge_lines(height: int, width: int) -> Iterator[Box]:
-    """Fill around a convex footprint reaches a corner, so a large image is not read all round."""
-
-    def spans(length: int) -> list[tuple[int, int]]:
-        if length <= WHOLE_EDGES:
-            return [(0, length)]
-        middle = length // 2 // PROBE * PROBE
-        return [(0, PROBE), (length - PROBE, length), (middle, middle + PROBE)]
-
-    for row in (0, height - 1):
-        yield from (Box(row, start, row + 1, stop) for start, stop in spans(width))
-    for col in (0, width - 1):
-        yield from (Box(start, col, stop, col + 1) for start, stop in spans(height))

@@ -1,14 +1,12 @@
-"""Fitting a change detector to a sample: align, trim, fit, weigh the context."""
+"""Fitting a change detector to a sample: trim, fit, weigh the context."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from adraster.detectors.canonical import Canonical
 from adraster.detectors.residuals import ResidualModel
 from adraster.scoring.change import trimming
-from adraster.scoring.change.alignment import Aligner, alignment_halo
 from adraster.scoring.change.context import (
     FieldAndSpot,
     HighestRank,
@@ -18,25 +16,19 @@ from adraster.scoring.change.context import (
 from adraster.scoring.change.detectors import Training
 from adraster.scoring.sample import Sample, thinned
 from adraster.scoring.settings import ChangeSettings
-from adraster.scoring.stages import Block, Fit, PixelEvidence, Stage, through
+from adraster.scoring.stages import Block, Fit, PixelEvidence, Stage
 
 _ENOUGH_PIXELS = 100_000
 
 
 def sample_halo(settings: ChangeSettings) -> int:
-    return max(context_halo(settings.context), trimming.RADIUS) + alignment_halo(settings.shift)
+    return max(context_halo(settings.context), trimming.RADIUS)
 
 
 def fit_change(sample: Sample, settings: ChangeSettings, progress: Callable[[float], None]) -> Fit:
-    block = unaligned = Block(sample.images, sample.valid)
+    block = Block(sample.images, sample.valid)
     few = np.flatnonzero(thinned(sample.reference, _ENOUGH_PIXELS))
     stages: list[Stage] = []
-    # The first alignment rests on a fit to the misregistered pair, so it is made twice.
-    for _ in range(2 if settings.shift else 0):
-        (before, after), (earlier, later) = block.images, unaligned.images
-        pair = Canonical.of(before, after, few)
-        stages = [Aligner.fit(pair, settings.shift, earlier, later, sample.valid)]
-        block = through(stages, unaligned)
 
     def add(stage: Stage) -> None:
         nonlocal block
@@ -45,7 +37,7 @@ def fit_change(sample: Sample, settings: ChangeSettings, progress: Callable[[flo
 
     before, after = block.images
     ordinary = trimming.ordinary_pixels(
-        replace(sample, images=block.images),
+        sample,
         settings.trim,
         settings.seed,
         lambda done: progress(0.3 * done),

@@ -36,6 +36,8 @@ def migrated(tree: Node) -> Node:
         "bands": model["band_names"],
         "stages": stages,
         "surprise": model["band_surprise"],
+        "provenance": None,
+        "as_stored": True,
     }
 
 

@@ -1,8 +1,4 @@
-"""Tolerance of misregistration: each pixel meets the later pixel that its neighbourhood matches.
-
-Letting every pixel pick its own best partner would also explain away small changes, and would
-run the detector once for each offset. A neighbourhood's choice does neither.
-"""
+"""Format 1's --shift: each pixel meets the later pixel that its neighbourhood matches."""
 
 import math
 from collections.abc import Iterator
@@ -12,54 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from adraster.detectors.canonical import Canonical
 from adraster.detectors.projection import Projection, select
 from adraster.kernels.filters import blur
 from adraster.kernels.pixels import sum_squares
 from adraster.scoring.stages import Block
 
-_PAIRS = 3
-
 Offset = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Aligner:
+class NeighbourhoodMatcher:
     """`before` and `after` give leading canonical coordinates, which differ by about 1 in all."""
 
     shift: int
     before: Projection
     after: Projection
-    usual: Offset = (0, 0)
+    usual: Offset
     # Of the Gaussian neighbourhood.
-    sigma: float = 5.0
-    radius: int = 10
+    sigma: float
+    radius: int
     # Where the ground changed, no offset fits, and the best of them would only hide the change. So
     # a place leaves the scene's usual offset only for one that cuts the mismatch to this share.
-    clearly_better: float = 0.8
+    clearly_better: float
 
     @property
     def halo(self) -> int:
         return self.shift + self.radius
-
-    @classmethod
-    def fit(
-        cls, pair: Canonical, shift: int, before: np.ndarray, after: np.ndarray, valid: np.ndarray
-    ) -> "Aligner":
-        rho, moments = pair.rho[:_PAIRS], pair.moments
-        weights = (rho / np.sqrt((rho**2 * np.maximum(2 - 2 * rho, 1e-3)).sum() + 1e-9))[:, None]
-        dates = (pair.u, np.s_[: pair.before_bands]), (pair.v, np.s_[pair.before_bands :])
-        u, v = (
-            Projection(moments.mean[bands], moments.scale[bands], weights * rows[: len(rho), bands])
-            for rows, bands in dates
-        )
-        aligner = cls(shift, u, v)
-        means = {
-            offset: mismatch.sum() / np.count_nonzero(both)
-            for offset, mismatch, both in aligner._mismatches(before, after, valid)
-            if both.any()
-        }
-        return replace(aligner, usual=min(means, key=means.__getitem__))
 
     def __call__(self, block: Block) -> Block:
         """The pair, with the later image moved onto the earlier one place by place."""
@@ -103,7 +77,3 @@ class Aligner:
             both = valid & has_partner[there]
             squares = sum_squares((u - v[there]).reshape(len(u), -1), ones).reshape(valid.shape)
             yield (down, right), np.log(1 + squares) * both, both
-
-
-def alignment_halo(shift: int) -> int:
-    return shift + Aligner.radius if shift else 0

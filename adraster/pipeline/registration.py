@@ -1,0 +1,115 @@
+"""Measuring how far the later image lies off the earlier one, and putting it right."""
+
+import math
+from itertools import product
+
+import numpy as np
+
+from adraster.pipeline.progress import ALIGNING, Progress
+from adraster.pipeline.workers.base import Workers
+from adraster.raster.grid import Box
+from adraster.raster.offsets import Offsets
+from adraster.raster.scene import Patch, Scene
+from adraster.scoring.change.matching import Match, match
+from adraster.scoring.change.offset_field import NEGLIGIBLE, OffsetField, fit_offsets
+
+# Windows have this many pixels a side, or four times the offset that is searched for.
+_WINDOW = 160
+# A shorter search costs as much, and has too few other offsets to judge a match against.
+_LEAST_REACH = 36
+# A first look of this many windows settles most pairs. Offsets that vary get a closer one.
+_FEW, _SOME, _MANY = 16, 36, 256
+_LARGE_PIXELS = 4_000_000
+_SPACING = 96
+# Windows keep inside such squares, so that each touches few stored tiles.
+_TILE = 512
+
+
+def registered(scene: Scene, limit: int, workers: Workers, progress: Progress) -> Scene:
+    """The scene with an offset of up to `limit` pixels corrected, and a note of what was found."""
+    if not limit:
+        return scene
+    reach, whole = max(limit, _LEAST_REACH), scene.uncropped()
+    side = max(_WINDOW, 4 * reach)
+    # Small bounds borrow their surroundings.
+    spare = max(0, 3 * side - min(scene.crop.shape)) // 2
+    region = scene.crop.grown(spare).intersection(scene.whole.box) or scene.crop
+
+    def look(count: int) -> OffsetField | None:
+        boxes = _windows(region, side, count)
+        found = workers.map((whole.map(_match, box, reach) for box in boxes), whole.boxes_together)
+        places, matches, usable = [], [], 0
+        for done, (box, (has_ground, matched)) in enumerate(zip(boxes, found, strict=True)):
+            progress(ALIGNING, done / len(boxes))
+            usable += has_ground
+            if matched:
+                places.append(
+                    (
+                        (box.top + box.bottom) / 2 - region.top,
+                        (box.left + box.right) / 2 - region.left,
+                    )
+                )
+                matches.append(matched)
+        # A lone match among many windows may be chance.
+        enough = matches and len(matches) >= min(3, usable / 4)
+        return fit_offsets(np.array(places), matches, region.shape, side) if enough else None
+
+    first = _FEW if math.prod(region.shape) < _LARGE_PIXELS else _SOME
+    field = look(first)
+    settled = field and not field.varies and field.error < NEGLIGIBLE
+    most = _MANY if field else 2 * first
+    if not settled and len(_windows(region, side, most)) > len(_windows(region, side, first)):
+        field = look(most)
+
+    name = scene.images[-1].name
+    if field and field.negligible:
+        return scene.with_notes(f"The dates line up to within {NEGLIGIBLE} pixels.")
+    if not (field and field.certain):
+        return scene.with_notes(
+            "No offset between the dates could be measured with confidence, so none was corrected."
+        )
+    note = f"{name} lay {_described(field)} of {scene.images[0].name}, and was moved onto it."
+    return scene.corrected(Offsets(region, field.nodes)).with_notes(note)
+
+
+def _match(patch: Patch, reach: int) -> tuple[bool, Match | None]:
+    before, after = patch.images
+    return bool(patch.valid.mean() > 0.25), match(before, after, patch.valid, reach)
+
+
+def _windows(region: Box, side: int, count: int) -> list[Box]:
+    """A lattice of about `count` windows that reaches the region's edges."""
+    height, width = region.shape
+    rows = int(np.clip(round(math.sqrt(count * height / width)), 1, count))
+
+    def starts(part: slice, wanted: int) -> list[int]:
+        play = max(0, part.stop - part.start - side)
+        wanted = min(wanted, 1 + math.ceil(play / _SPACING))
+        found = (
+            part.start + np.linspace(0, play, wanted).astype(int)
+            if wanted > 1
+            else np.array([part.start + play // 2])
+        )
+        if play > wanted * _TILE and side < _TILE:
+            found -= np.maximum(found % _TILE + side - _TILE, 0)
+        return np.maximum(found, part.start).tolist()
+
+    corners = product(*map(starts, region.slices, (rows, max(1, count // rows))))
+    return [
+        Box(top, left, min(top + side, region.bottom), min(left + side, region.right))
+        for top, left in corners
+    ]
+
+
+def _described(field: OffsetField) -> str:
+    """Such as "0.5 pixels below and 1.2 to 3.0 pixels to the left"."""
+
+    def along(offsets: np.ndarray, forwards: str, backwards: str) -> str:
+        word = forwards if offsets.mean() >= 0 else backwards
+        low, high = (
+            np.sort((offsets if word == forwards else -offsets).ravel())[[0, -1]].round(1) + 0.0
+        )
+        return f"{low:.1f}{f' to {high:.1f}' * int(high > low)} pixels {word}"
+
+    down, right = field.nodes
+    return f"{along(down, 'below', 'above')} and {along(right, 'to the right', 'to the left')}"
