@@ -73,13 +73,17 @@ def _newton(
             weighted = run * xp.sqrt(wrong * (1 - wrong) + np.float32(1e-12))
             gradient -= run @ (y * wrong) / count
             hessian += weighted @ weighted.T / count
-        gradient = to_host(gradient)
-        step = np.linalg.solve(to_host(hessian), gradient)
-        if step @ gradient < 1e-4 * objective:
+        gradient, hessian = to_host(gradient), to_host(hessian)
+        # Rounding can push the least curvatures below zero, and the step would then lead uphill.
+        hessian += np.finfo(np.float32).eps * np.trace(hessian) * np.eye(len(hessian))
+        step = np.linalg.solve(hessian, gradient)
+        if 0 <= step @ gradient < 1e-4 * objective:
             return weights - step
         for length in 0.5 ** np.arange(12):
             tried, losses = evaluate(weights - length * step)
             if tried < objective:
                 break
+        else:
+            return weights
         weights, objective = weights - length * step, tried
     return weights
