@@ -7,9 +7,18 @@ from adraster._version import __version__
 from adraster.errors import AdrasterError
 
 if TYPE_CHECKING:
-    from adraster.api import change, compare, open_image, roc_curve, tiles
+    from adraster.api import change, compare, find_places, open_image, roc_curve, tiles
 
-__all__ = ["AdrasterError", "__version__", "change", "compare", "open_image", "roc_curve", "tiles"]
+__all__ = [
+    "AdrasterError",
+    "__version__",
+    "change",
+    "compare",
+    "find_places",
+    "open_image",
+    "roc_curve",
+    "tiles",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,9 +8,10 @@ from typing import Any, Never
 
 import xarray as xr
 
+from adraster.answers import find_places, linked
 from adraster.jobs import run_job
 from adraster.options import MapCommand, make_options
-from adraster.pipeline.layers import layer_tags
+from adraster.pipeline.layers import answer_tags, layer_tags
 from adraster.pipeline.progress import silent
 from adraster.pipeline.scoring import score_lazily
 from adraster.pipeline.workers.choice import open_workers
@@ -19,7 +20,7 @@ from adraster.raster.outputs.staging import PathLike
 from adraster.report.figures import Comparison
 from adraster.report.roc import roc_curve
 
-__all__ = ["change", "compare", "open_image", "roc_curve", "tiles"]
+__all__ = ["change", "compare", "find_places", "open_image", "roc_curve", "tiles"]
 
 Raster = PathLike | xr.DataArray | xr.Dataset
 # A raster, or a file of polygons.
@@ -41,6 +42,7 @@ def change(
     flags: PathLike | None = None,
     regions: PathLike | None = None,
     report: PathLike | None = None,
+    json: PathLike | None = None,
     min_area: float | None = None,
     top: int | None = None,
     bands: Bands | None = None,
@@ -63,8 +65,9 @@ def change(
     """Score the anomalous change between two images, given as paths or xarray objects.
 
     The model is fitted at once, on a sample. The result is a dask-backed (y, x) array on the grid
-    of `before`, NaN where there is no valid data; a score s marks the top 10^-s of the scene.
-    With `output` it is written there as a GeoTIFF, and the result reads that file.
+    of `before`, NaN where there is no valid data; a score s marks the top 10^-s of the scene's
+    ordinary ground. With `output` it is written there as a GeoTIFF, and the result reads that file.
+    `adraster.find_places(result)` gives the places that stand out.
 
     Parameters
     ----------
@@ -85,17 +88,20 @@ def change(
     after_bands
         Bands of the later image, where they differ from the earlier one's.
     false_alarm_rate
-        Share of ordinary pixels to flag. By default 0.001.
+        Flag every pixel that scores as high as this share of the ordinary ones, such as 0.001,
+        instead of finding places.
     flags
-        Write the flagged pixels as a mask.
+        Write the places as a mask.
     regions
-        Write the flagged places as ranked polygons.
+        Write the places as ranked polygons.
     report
         Write a page with pictures of the top places.
+    json
+        Write the answer and its figures as JSON.
     min_area
-        Drop smaller regions: square metres, or pixels for an image without a CRS. By default 0.
+        Drop smaller places: square metres, or pixels for an image without a CRS. By default 0.
     top
-        Keep only this many regions.
+        List this many regions at most, with weaker candidates if places are fewer.
     bands
         Bands to read, by number from 1 or by name. By default, all that hold imagery.
     bounds
@@ -109,8 +115,8 @@ def change(
     normal
         Raster or polygons of ground known to be ordinary: fit and calibrate there.
     trim
-        Share of the most suspect pixels left out of the fit; 0 fits on all. By default 0.15 for
-        change and 0.05 for tiles, or 0 on known ordinary ground.
+        Share of the most suspect pixels left out of the fit; 0 fits on all. By default the changed
+        areas for change, 0.05 for tiles, and 0 on known ordinary ground.
     raw
         Write the method's own statistic, uncalibrated.
     save_model
@@ -145,6 +151,7 @@ def tiles(
     flags: PathLike | None = None,
     regions: PathLike | None = None,
     report: PathLike | None = None,
+    json: PathLike | None = None,
     min_area: float | None = None,
     top: int | None = None,
     bands: Bands | None = None,
@@ -188,17 +195,20 @@ def tiles(
     gibbs_cycles
         The RBM's Gibbs cycles, in training and in scoring. By default 5.
     false_alarm_rate
-        Share of ordinary pixels to flag. By default 0.001.
+        Flag every pixel that scores as high as this share of the ordinary ones, such as 0.001,
+        instead of finding places.
     flags
-        Write the flagged pixels as a mask.
+        Write the places as a mask.
     regions
-        Write the flagged places as ranked polygons.
+        Write the places as ranked polygons.
     report
         Write a page with pictures of the top places.
+    json
+        Write the answer and its figures as JSON.
     min_area
-        Drop smaller regions: square metres, or pixels for an image without a CRS. By default 0.
+        Drop smaller places: square metres, or pixels for an image without a CRS. By default 0.
     top
-        Keep only this many regions.
+        List this many regions at most, with weaker candidates if places are fewer.
     bands
         Bands to read, by number from 1 or by name. By default, all that hold imagery.
     bounds
@@ -212,8 +222,8 @@ def tiles(
     normal
         Raster or polygons of ground known to be ordinary: fit and calibrate there.
     trim
-        Share of the most suspect pixels left out of the fit; 0 fits on all. By default 0.15 for
-        change and 0.05 for tiles, or 0 on known ordinary ground.
+        Share of the most suspect pixels left out of the fit; 0 fits on all. By default the changed
+        areas for change, 0.05 for tiles, and 0 on known ordinary ground.
     raw
         Write the method's own statistic, uncalibrated.
     save_model
@@ -243,8 +253,8 @@ def compare(
     shift: int | None = None,
     after_bands: Bands | None = None,
     truth: Area | None = None,
-    json: PathLike | None = None,
     false_alarm_rate: float | None = None,
+    json: PathLike | None = None,
     bands: Bands | None = None,
     bounds: Sequence[float] | None = None,
     nodata: Numbers | None = None,
@@ -277,10 +287,11 @@ def compare(
         Bands of the later image, where they differ from the earlier one's.
     truth
         Known changes: polygons, or a raster with 1 for changed and 0 for unchanged.
-    json
-        Write the figures as JSON too.
     false_alarm_rate
-        Share of ordinary pixels to flag. By default 0.001.
+        Flag every pixel that scores as high as this share of the ordinary ones, such as 0.001,
+        instead of finding places.
+    json
+        Write the answer and its figures as JSON.
     bands
         Bands to read, by number from 1 or by name. By default, all that hold imagery.
     bounds
@@ -294,8 +305,8 @@ def compare(
     normal
         Raster or polygons of ground known to be ordinary: fit and calibrate there.
     trim
-        Share of the most suspect pixels left out of the fit; 0 fits on all. By default 0.15 for
-        change and 0.05 for tiles, or 0 on known ordinary ground.
+        Share of the most suspect pixels left out of the fit; 0 fits on all. By default the changed
+        areas for change, 0.05 for tiles, and 0 on known ordinary ground.
     device
         Where to compute. One of "auto", "cpu", "gpu". By default "auto".
     scheduler
@@ -329,4 +340,5 @@ def _scores(
     # Naming the nodata value keeps a flat edge of zero scores from being taken for fill.
     scores = open_image(output, nodata=float("nan")).data[0] if output else score_lazily(job)
     attrs = layer_tags(job) | {"adraster_notes": " ".join(job.scene.notes)}
-    return as_dataarray(scores, job.scene.grid, "score", attrs)
+    attrs |= answer_tags(job) if output else {}
+    return linked(as_dataarray(scores, job.scene.grid, "score", attrs), job)

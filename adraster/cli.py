@@ -78,8 +78,9 @@ def adraster() -> None:
 def change(before: str, after: str, **given: Any) -> None:
     """Find the changes between two dates that are unlike the rest.
 
-    A score of 3 marks the top 1 in 1,000 of the scene, 4 the top 1 in 10,000. An image is any
-    raster that GDAL reads, or a quoted pattern of one-band files such as "2024/*_B*.jp2".
+    The answer is the places that stand out, if any, and a layer in which a score of 3 marks the top
+    1 in 1,000 of the ordinary ground. An image is any raster that GDAL reads, or a quoted pattern
+    of one-band files such as "2024/*_B*.jp2".
     """
     _score("change", [before, after], **given)
 
@@ -91,7 +92,8 @@ def change(before: str, after: str, **given: Any) -> None:
 def tiles(image: str, **given: Any) -> None:
     """Find the tiles of one image that look like nothing else in it.
 
-    A score of 3 marks the top 1 in 1,000 of the scene, 4 the top 1 in 10,000.
+    The answer is the places that stand out, if any, and a layer in which a score of 3 marks the top
+    1 in 1,000 of the ordinary ground.
     """
     _score("tiles", [image], **given)
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from adraster.errors import AdrasterError
 from adraster.options import CompareOptions
-from adraster.pipeline.evaluation import against_scrambled, against_truth, with_truth
+from adraster.pipeline.evaluation import against_scrambled
 from adraster.pipeline.inputs import open_inputs
 from adraster.pipeline.progress import REPORT, Progress
 from adraster.pipeline.registration import registered
+from adraster.pipeline.truth import against_truth, with_truth
 from adraster.pipeline.workers.base import Workers
 from adraster.pipeline.workers.device import choose_devices
 from adraster.raster.outputs.staging import Outputs
@@ -48,9 +49,10 @@ def run_comparison(
             against="truth" if labelled else "scrambled",
             curves={method: Curve.of(*scores) for method, scores in evaluation.scores.items()},
             refusals=evaluation.refusals,
-            false_alarm_rate=options.false_alarm_rate,
+            false_alarm_rate=options.rate,
+            f1=evaluation.f1,
             settings={
-                "trim": applied.share_to_trim,
+                "trim": applied.trim_setting,
                 "context": applied.context,
                 "shift": applied.largest_offset,
                 "seed": applied.seed,

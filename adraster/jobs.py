@@ -1,8 +1,7 @@
 """One `change` or `tiles` job from inputs to files, for the command line, Python and batches."""
 
-import math
+import json
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +12,16 @@ from adraster.pipeline.fitting import fit_model
 from adraster.pipeline.inputs import input_files, open_inputs
 from adraster.pipeline.job import Job
 from adraster.pipeline.layers import check_region_pixels, write_layers
-from adraster.pipeline.progress import REGIONS, REPORT, Progress
+from adraster.pipeline.progress import REPORT, Progress
 from adraster.pipeline.registration import registered
 from adraster.pipeline.saved import check_scene, open_model
 from adraster.pipeline.workers.base import Workers
 from adraster.pipeline.workers.device import choose_devices
+from adraster.places.regions import Regions
 from adraster.raster.inputs.source import listing
 from adraster.raster.outputs.staging import Outputs
 from adraster.raster.outputs.vectors import check_polygon_path, write_polygons
 from adraster.raster.scene import Scene
-from adraster.scoring.calibration import threshold
 from adraster.scoring.model import Model
 
 
@@ -54,10 +53,10 @@ def run_job(
             from adraster.scoring.model_file import save_model
 
             save_model(model, outputs.staged(options.save_model))
-        if options.wants_regions:
-            _write_with_places(job, output, outputs, workers, progress)
-        elif output:
-            write_layers(job, output, outputs, workers, progress, None)
+        if output:
+            write_layers(job, output, outputs, workers, progress)
+        if job.regions:
+            _write_regions(job, job.regions, output, outputs, workers, progress)
         scene.verify()
     job.written = list(map(str, paths))
     return job
@@ -79,31 +78,26 @@ def _band_notes(model: Model, scene: Scene) -> Iterator[str]:
 
 
 def _check(scene: Scene, output: Any, options: Options) -> None:
-    if not output and (options.flags or options.wants_regions):
+    if not output and (options.flags or options.wants_regions or options.json):
         raise AdrasterError("Flags, regions and reports come from the layer; give an output too.")
     for path in filter(None, (output, options.flags)):
         if Path(path).suffix.lower() not in (".tif", ".tiff"):
             raise AdrasterError(f"{path} would be a GeoTIFF; end its name with .tif.")
     if options.regions:
         check_polygon_path(options.regions, scene.grid)
-    if options.wants_regions:
-        check_region_pixels(math.prod(scene.grid.shape) * options.false_alarm_rate)
+    if options.false_alarm_rate and (options.wants_regions or options.json):
+        check_region_pixels(scene.grid.size * options.false_alarm_rate)
 
 
-def _write_with_places(
-    job: Job, output: Any, outputs: Outputs, workers: Workers, progress: Progress
+def _write_regions(
+    job: Job, regions: Regions, output: Any, outputs: Outputs, workers: Workers, progress: Progress
 ) -> None:
-    from adraster.places.regions import find_pieces, find_regions
-
-    scene, options = job.scene, job.options
-    outline = partial(find_pieces, threshold(options.false_alarm_rate))
-    pieces = write_layers(job, output, outputs, workers, progress, outline)
-    progress(REGIONS, 0)
-    regions = find_regions(scene, pieces, options.min_area, options.top)
-    job.regions = f"Kept {len(regions):,} of {regions.found:,} regions."
+    options = job.options
+    if options.json:
+        outputs.staged(options.json).write_text(json.dumps(job.as_dict(regions), indent=1) + "\n")
     if options.regions:
         path = outputs.staged(options.regions)
-        write_polygons(path, list(regions.on_map()), regions.columns, scene.grid.crs)
+        write_polygons(path, list(regions.on_map()), regions.columns, job.scene.grid.crs)
     if options.report:
         from adraster.report.job_page import write_report
 

@@ -26,18 +26,22 @@ class Options:
     """The options that `change` and `tiles` share."""
 
     command: ClassVar[str]
-    default_trim: ClassVar[float]
+    default_trim: ClassVar[float | None]
 
-    false_alarm_rate: float = _option(
-        0.001, "number", "Share of ordinary pixels to flag.", limits=(1e-12, 0.5)
+    false_alarm_rate: float | None = _option(
+        None,
+        "number",
+        "Flag every pixel that scores as high as this share of the ordinary ones, such as 0.001, "
+        "instead of finding places.",
+        limits=(1e-12, 0.5),
     )
     flags: Any = _option(
-        None, "output", "Write the flagged pixels as a mask.", commands=_MAPS, suffixes=(".tif",)
+        None, "output", "Write the places as a mask.", commands=_MAPS, suffixes=(".tif",)
     )
     regions: Any = _option(
         None,
         "output",
-        "Write the flagged places as ranked polygons.",
+        "Write the places as ranked polygons.",
         commands=_MAPS,
         suffixes=(".gpkg", ".geojson"),
     )
@@ -48,15 +52,22 @@ class Options:
         commands=_MAPS,
         suffixes=(".html",),
     )
+    json: Any = _option(
+        None, "output", "Write the answer and its figures as JSON.", suffixes=(".json",)
+    )
     min_area: float = _option(
         0.0,
         "number",
-        "Drop smaller regions: square metres, or pixels for an image without a CRS.",
+        "Drop smaller places: square metres, or pixels for an image without a CRS.",
         commands=_MAPS,
         limits=(0, math.inf),
     )
     top: int | None = _option(
-        None, "integer", "Keep only this many regions.", commands=_MAPS, limits=(1, 10**9)
+        None,
+        "integer",
+        "List this many regions at most, with weaker candidates if places are fewer.",
+        commands=_MAPS,
+        limits=(1, 10**9),
     )
     bands: tuple[int | str, ...] | None = _option(
         None, "bands", "Bands to read, by number or name, such as 2,3,4 or 1-6."
@@ -83,7 +94,7 @@ class Options:
         None,
         "number",
         "Share of the most suspect pixels left out of the fit; 0 fits on all. "
-        "By default 0.15 for change and 0.05 for tiles, or 0 on known ordinary ground.",
+        "By default the changed areas for change, 0.05 for tiles, and 0 on known ordinary ground.",
         limits=(0, 0.5),
         shapes_fit=True,
     )
@@ -127,6 +138,11 @@ class Options:
         return 0
 
     @property
+    def rate(self) -> float:
+        """The false-alarm rate, wherever one is needed."""
+        return self.false_alarm_rate or 0.001
+
+    @property
     def wants_regions(self) -> bool:
         return bool(self.regions or self.report)
 
@@ -138,7 +154,12 @@ class Options:
         return [path for path in paths if path]
 
     @property
-    def share_to_trim(self) -> float:
+    def trim_setting(self) -> float | str:
+        """As tags and summaries give it."""
+        return "changes" if self.share_to_trim is None else self.share_to_trim
+
+    @property
+    def share_to_trim(self) -> float | None:
         if self.trim is not None:
             return self.trim
         return self.default_trim if self.normal is None else 0.0
@@ -147,7 +168,7 @@ class Options:
 @dataclass(frozen=True)
 class ChangeOptions(Options):
     command = "change"
-    default_trim = 0.15
+    default_trim = None
 
     method: str = _option(
         CHANGE_METHODS[0],
@@ -190,7 +211,7 @@ class ChangeOptions(Options):
             METHODS[self.method],
             self.share_to_trim,
             self.context,
-            self.false_alarm_rate,
+            self.rate,
             self.seed,
         )
 
@@ -202,7 +223,6 @@ class CompareOptions(ChangeOptions):
     truth: Any = _option(
         None, "area", "Known changes: polygons, or a raster with 1 for changed and 0 for unchanged."
     )
-    json: Any = _option(None, "output", "Write the figures as JSON too.", suffixes=(".json",))
 
 
 @dataclass(frozen=True)
@@ -248,7 +268,7 @@ class TilesOptions(Options):
     def settings(self) -> TileSettings:
         return TileSettings(
             METHODS[self.method],
-            self.share_to_trim,
+            self.share_to_trim or 0.0,
             self.tile_size,
             self.training,
             self.visible == "binary",

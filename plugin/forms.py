@@ -31,7 +31,7 @@ from . import wording
 from .manifest import Option
 from .sources import Sources
 
-PLAIN = ("method", "false_alarm_rate")
+PLAIN = ("method",)
 _LARGEST_INTEGER = 2**31 - 1  # of a Qt spin box
 _POLYGONS = Qgis.ProcessingSourceType.VectorPolygon
 

@@ -31,7 +31,7 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtGui import QColor
 
 _COLOURS = ("#ffe600", "#ff9500", "#f01e1e", "#c000d8")
-_CLEAR = "#00ffffff"
+_CLEAR, _FAINT = "#00ffffff", "#90fff59b"
 _LABELLED_RANKS = 10
 
 
@@ -40,9 +40,17 @@ def _tags(layer: QgsRasterLayer) -> dict[str, str]:
     return {name: html.unescape(value) for name, value in found}
 
 
-def _rarity(tags: dict[str, str], times_rarer: int = 1) -> str:
-    one_in = times_rarer / float(tags["false_alarm_rate"])
+def _finds_places(tags: dict[str, str]) -> bool:
+    return tags.get("flags") == "places"
+
+
+def _rarity(tags: dict[str, str], score: float) -> str:
+    one_in = 10**score
     return f"Top 1 in {one_in:,.{0 if one_in >= 10 else 1}f} of {tags['population']}"
+
+
+def _threshold(tags: dict[str, str]) -> float:
+    return -math.log10(float(tags["false_alarm_rate"]))
 
 
 def _shade(layer: QgsRasterLayer, method: Any, steps: list[tuple[float, str, str]]) -> None:
@@ -60,15 +68,22 @@ def _shade(layer: QgsRasterLayer, method: Any, steps: list[tuple[float, str, str
 
 
 def style_scores(layer: QgsRasterLayer) -> None:
-    """Transparent below the operating point, then a colour for each factor of ten."""
+    """Transparent below the edge of a place, or the threshold. Then a colour for each factor of ten."""
     tags = _tags(layer)
     if "uncalibrated" in tags["values"]:
         return _style_statistic(layer)
+    level = _threshold(tags)
+    if tags.get("places") == "0" and _finds_places(tags):
+        # Nothing stands out, so show only what chance would hardly give in a scene of this size.
+        level = math.ceil(math.log10(layer.width() * layer.height()))
+    classes = [(level + n, colour, _rarity(tags, level + n)) for n, colour in enumerate(_COLOURS)]
+    if _finds_places(tags) and tags.get("places") != "0" and float(tags["level"]) < level:
+        classes.insert(0, (float(tags["level"]), _FAINT, "As high as the edge of a place"))
     # A class includes its upper end, and a score on the threshold is flagged.
-    level = -math.log10(float(tags["false_alarm_rate"])) - 1e-7
-    ends = [level + n for n in range(1, len(_COLOURS))] + [math.inf]
-    steps = [(ends[n], colour, _rarity(tags, 10**n)) for n, colour in enumerate(_COLOURS)]
-    _shade(layer, Qgis.ShaderInterpolationMethod.Discrete, [(level, _CLEAR, "Ordinary"), *steps])
+    ends = [start - 1e-6 for start, _, _ in classes] + [math.inf]
+    looks = [(_CLEAR, "Ordinary"), *(look[1:] for look in classes)]
+    steps = [(end, colour, label) for end, (colour, label) in zip(ends, looks)]
+    _shade(layer, Qgis.ShaderInterpolationMethod.Discrete, steps)
 
 
 def _style_statistic(layer: QgsRasterLayer) -> None:
@@ -81,7 +96,9 @@ def _style_statistic(layer: QgsRasterLayer) -> None:
 
 
 def style_flags(layer: QgsRasterLayer) -> None:
-    flagged = QgsPalettedRasterRenderer.Class(1, QColor(_COLOURS[2]), _rarity(_tags(layer)))
+    tags = _tags(layer)
+    label = "Places that stand out" if _finds_places(tags) else _rarity(tags, _threshold(tags))
+    flagged = QgsPalettedRasterRenderer.Class(1, QColor(_COLOURS[2]), label)
     layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, [flagged]))
 
 
@@ -90,6 +107,8 @@ def style_regions(layer: QgsVectorLayer) -> None:
     # Outside, so that a small region's colour still shows; the legend's patch has no rank.
     offset = QgsProperty.fromExpression('if("rank" > 0, -0.8, 0)')
     outline.setDataDefinedProperty(QgsSymbolLayer.Property.Offset, offset)
+    dashes = QgsProperty.fromExpression("if(status = 'candidate', 'dash', 'solid')")
+    outline.setDataDefinedProperty(QgsSymbolLayer.Property.StrokeStyle, dashes)
     layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol([outline])))
     layer.setDisplayExpression('"rank"')
     table = layer.attributeTableConfig()

@@ -12,7 +12,7 @@ IMAGES = {"change": _PAIR, "tiles": {"INPUT": "Image"}, "compare": _PAIR}
 RESULTS = {"change": "Change scores", "tiles": "Tile scores", "compare": "Comparison"}
 
 _LABELS = {
-    "false_alarm_rate": "False-alarm rate (0.001 flags 1 pixel in 1,000)",
+    "false_alarm_rate": "False-alarm rate, for a plain threshold instead of places",
     "context": "Neighbourhood radius (pixels)",
     "shift": "Misalignment to look for and correct (pixels; 0 for none)",
     "after_bands": "Bands of the later image, if they differ",
@@ -22,11 +22,11 @@ _LABELS = {
     "visible": "RBM visible units",
     "gibbs_cycles": "RBM Gibbs cycles",
     "truth": "Known changes (raster or polygons)",
-    "flags": "Flagged pixels",
+    "flags": "Places as a mask",
     "regions": "Ranked regions",
-    "json": "Figures as JSON",
-    "min_area": "Smallest region (square metres)",
-    "top": "Most regions to keep",
+    "json": "Answer and figures as JSON",
+    "min_area": "Smallest place (square metres)",
+    "top": "Regions to list, with weaker candidates if need be",
     "bounds": "Extent, for a quick trial",
     "nodata": "Extra nodata value",
     "mask": "Areas to leave out (rasters or polygons)",
@@ -54,13 +54,11 @@ def label(option: str) -> str:
 
 _READING = """
 <h3>Reading the result</h3>
-<p>Ordinary ground is transparent. Colours run from yellow (rare) to purple (rarest): a score of 3
-is the top 1 in 1,000 of the scene, 4 the top 1 in 10,000.</p>
-<p><b>Ranked regions</b> outlines the flagged places. Open its attribute table and work down from
-rank 1. <b>Report</b> is a page with pictures of the top places.</p>
-<h3>False-alarm rate</h3>
-<p>The share of pixels to flag. About that share is flagged <b>whether or not anything
-happened</b>, unless you mark ground known to be ordinary under Advanced Parameters.</p>
+<p>The log gives the answer: so many places and their area, or that <b>nothing stands out</b>.</p>
+<p><b>Ranked regions</b> outlines each place. Open its attribute table and work down from rank 1.
+<b>Report</b> is a page with pictures of the top places.</p>
+<p>In the scores, ordinary ground is transparent. Colours run from yellow (rare) to purple (rarest):
+a score of 3 is the top 1 in 1,000 of the ordinary ground, 4 the top 1 in 10,000.</p>
 <h3>Tips</h3>
 <p>Under Advanced Parameters, leave out clouds with a mask, and try a small extent first on a
 large image. The first run is slower than later ones.</p>"""

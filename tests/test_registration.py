@@ -93,7 +93,9 @@ def test_an_offset_that_varies_over_a_large_scene_is_followed():
     )
     errors = np.hypot(*(offsets - np.array([down, right])[:, ::50, ::50]))
     assert np.quantile(errors, 0.9) < 0.1
-    assert re.search(r"(2\.9|3\.\d) to (6\.9|7\.\d) pixels below", scene.notes[-1])
+    assert re.search(
+        r"lay (4\.9|5\.\d) pixels too low .* on average, and up to \d", scene.notes[-1]
+    )
 
 
 @pytest.mark.parametrize("error", [(0.5, 0.5), (3, -2), (0.3, 5.6)])

@@ -56,7 +56,8 @@ def _outcome(row: Row, workers: Workers, progress: Progress) -> Outcome:
         options = make_options(row.command, row.options)
         earlier = stamp(row, options)
         if earlier.finished:
-            return Outcome(row, "skipped", "Finished earlier, with these inputs and settings.")
+            detail = f"{earlier.answer} Finished earlier, with these inputs and settings."
+            return Outcome(row, "skipped", detail)
         options = replace(options, overwrite=options.overwrite or earlier.replaceable)
         for path in (row.output, *options.outputs):
             Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -66,8 +67,7 @@ def _outcome(row: Row, workers: Workers, progress: Progress) -> Outcome:
     except Exception as error:  # whatever befalls one job, the others go on
         return Outcome(row, "failed", redact(f"{type(error).__name__}: {error}"))
     took = time.monotonic() - started
-    flagged = f"Flagged {job.flagged:,} of {job.valid:,} pixels in {took:.1f} s."
-    return Outcome(row, "done", " ".join([flagged, *job.scene.notes]))
+    return Outcome(row, "done", " ".join([job.answer, f"Took {took:.1f} s.", *job.scene.notes]))
 
 
 def outcome_table(outcomes: list[Outcome]) -> str:

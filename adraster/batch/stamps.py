@@ -22,6 +22,7 @@ _NO_EFFECT = ("device", "scheduler", "chunk_size", "overwrite", "given")
 class Stamp:
     tags: dict[str, str]
     finished: bool
+    answer: str
     # Whether every output that exists came from an earlier run of this row.
     replaceable: bool
 
@@ -57,6 +58,7 @@ def stamp(row: Row, options: Options) -> Stamp:
     return Stamp(
         {_JOB: job, _FILES: " ".join(outputs)},
         finished=earlier.get(_JOB) == job and len(existing) == len(outputs),
+        answer=earlier.get("adraster_answer", ""),
         replaceable=existing <= set(earlier.get(_FILES, "").split()),
     )
 

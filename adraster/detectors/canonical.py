@@ -107,11 +107,10 @@ class Canonical:
         paired = (target[:pairs] - rho * known[:pairs]) / np.sqrt(1 - rho**2)
         return np.vstack([paired, target[pairs:]])
 
-    def band_residuals(self, backwards: bool = False) -> np.ndarray:
+    def band_residuals(self) -> np.ndarray:
         """The same prediction error band by band, in each band's standard deviations."""
-        known = self.v if backwards else self.u
-        bands = np.s_[: self.before_bands] if backwards else np.s_[self.before_bands :]
-        predicted = self.moments.covariance[bands] @ known.T @ known
+        bands = np.s_[self.before_bands :]
+        predicted = self.moments.covariance[bands] @ self.u.T @ self.u
         return np.eye(len(self.moments.mean))[bands] - predicted
 
     def variances(self, rows: np.ndarray) -> np.ndarray:

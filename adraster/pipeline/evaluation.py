@@ -1,9 +1,8 @@
-"""Every change method's scores on changed and unchanged pixels: labelled ones, or scrambled."""
+"""Every change method's scores on changed and unchanged pixels, here on scrambled pairs."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import dask
@@ -15,22 +14,14 @@ from adraster.kernels.backend import using
 from adraster.options import ChangeOptions
 from adraster.pipeline.fitting import as_model, sample_pair
 from adraster.pipeline.progress import FITTING, SCORING, Progress
-from adraster.pipeline.scoring import score
 from adraster.pipeline.workers.base import Workers
-from adraster.raster.areas.rasters import RasterArea
-from adraster.raster.grid import Box
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.scene import Scene
 from adraster.scoring.bands import Logarithms
 from adraster.scoring.change.fitting import fit_change
 from adraster.scoring.methods import CHANGE_METHODS
 from adraster.scoring.model import Model
 from adraster.scoring.sample import MIN_PIXELS, Sample
 from adraster.scoring.stages import Block, through
-
-_CLASSES = ("changed", "unchanged")
-# Up to this size a scene is scored whole. Of a larger one, each class gets half as much.
-_SCORED_PIXELS = 4_200_000
-_CELL = 96
 
 
 @dataclass(frozen=True)
@@ -42,116 +33,8 @@ class Evaluation:
     # The options as they were applied.
     options: ChangeOptions
     notes: list[str]
-
-
-def with_truth(scene: Scene, truth: Any) -> Scene:
-    """Attach the area "changed" and, unless that is all the rest, the area "unchanged"."""
-    scene = scene.with_area("changed", truth)
-    area = scene.areas["changed"]
-    if not isinstance(area, RasterArea):
-        return scene
-
-    def holding(label: int) -> RasterArea:
-        return replace(area, layer=replace(area.layer, classify=partial(_holds, label)))
-
-    def occurs(label: int) -> bool:
-        # On the whole grid, so that --bounds cannot alter what a label means.
-        return bool(holding(label).coverage(scene.whole.box, _CELL).any())
-
-    name, changed, notes = area.layer.source.name, 1, scene.notes
-    if not occurs(1):
-        if not occurs(255):
-            raise AdrasterError(
-                f"{name} marks no change on this scene; label changed pixels 1 and unchanged "
-                "ones 0, and make neither its nodata value."
-            )
-        changed, notes = 255, (*notes, f"{name} holds no 1, so 255 was read as changed.")
-    labels = {"changed": holding(changed), "unchanged": holding(0)}
-    return replace(scene, areas=scene.areas | labels, notes=notes)
-
-
-def _holds(label: int, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    return valid & (values == label).all(axis=0)
-
-
-def against_truth(
-    scene: Scene, options: ChangeOptions, device: str, workers: Workers, progress: Progress
-) -> Evaluation:
-    """Fit as `change` does, blind to the labels, then score the labelled ground."""
-    boxes, complete = _labelled_boxes(scene, options.seed)
-    for name in _CLASSES:
-        _require(name, any(name in classes for classes in boxes.values()))
-    blind = replace(scene, areas={k: v for k, v in scene.areas.items() if k not in _CLASSES})
-    sample, logarithms = sample_pair(blind, options, workers, progress)
-    models, refusals = _fit_all(sample, logarithms, options, device, workers, progress)
-
-    shared, halo = workers.share(models), max(m.halo for m in models.values())
-    tasks = (
-        scene.map(_labelled_scores, box.grown(halo), shared, box, halo, classes, device)
-        for box, classes in boxes.items()
-    )
-    parts = []
-    for done, part in enumerate(workers.map(tasks, scene.boxes_together)):
-        progress(SCORING, done / len(boxes))
-        parts.append(part)
-    by_class = [np.concatenate(columns, axis=1) for columns in zip(*parts, strict=True)]
-    for name, columns in zip(_CLASSES, by_class, strict=True):
-        _require(name, columns.size > 0)
-    notes = [] if complete else [
-        "The labelled ground is too large to score whole, so the figures are estimates from "
-        "windows drawn at random over each class."
-    ]  # fmt: skip
-    scores = dict(zip(models, zip(*by_class, strict=True), strict=True))
-    return Evaluation(scores, refusals, options, notes)
-
-
-def _require(name: str, found: bool) -> None:
-    if not found:
-        raise AdrasterError(
-            f"--truth marks no valid pixel as {name}; check masks and bounds, and that a raster "
-            "has 1 for changed and 0 for unchanged, with neither as its nodata value."
-        )
-
-
-def _labelled_boxes(scene: Scene, seed: int) -> tuple[dict[Box, list[str]], bool]:
-    """The boxes to score with the classes that each stands for, and whether they hold all labels.
-
-    Each class draws its own boxes, or ground beside changes would swamp the unchanged class.
-    """
-    grid = scene.grid
-    if math.prod(grid.shape) <= _SCORED_PIXELS:
-        return {box: list(_CLASSES) for _, box in grid.box.cells(384, 384)}, True
-    rng, most = np.random.default_rng(seed), _SCORED_PIXELS // 2 // _CELL**2
-    boxes: dict[Box, list[str]] = {}
-    complete = True
-    for name in _CLASSES:
-        everywhere = np.ones([-(-length // _CELL) for length in grid.shape], bool)
-        corners = _CELL * np.argwhere(
-            scene.coverage(name, _CELL) if name in scene.areas else everywhere
-        )
-        complete &= len(corners) <= most
-        for top, left in rng.permutation(corners)[:most].tolist():
-            box = Box(top, left, min(top + _CELL, grid.height), min(left + _CELL, grid.width))
-            boxes.setdefault(box, []).append(name)
-    return dict(sorted(boxes.items())), complete
-
-
-def _labelled_scores(
-    patch: Patch, models: dict[str, Model], box: Box, halo: int, classes: list[str], device: str
-) -> list[np.ndarray]:
-    """For each class, an array (methods, pixels)."""
-    outer = box.grown(halo)
-    inner = box.within(outer)
-    changed = patch.areas["changed"]
-    labels = {"unchanged": ~changed} | patch.areas
-    wanted = [(labels[name] & patch.valid)[inner] & (name in classes) for name in _CLASSES]
-    scores = np.empty((len(models), *box.shape), np.float32)
-    if any(pixels.any() for pixels in wanted):
-        for layer, model in zip(scores, models.values(), strict=True):
-            own = box.grown(model.halo).within(outer)
-            images = tuple(np.ascontiguousarray(image[:, *own]) for image in patch.images)
-            layer[:] = score(Patch(images, patch.valid[own], {}), model, box, False, device)
-    return [scores[:, pixels] for pixels in wanted]
+    # Of each method's flags, where there is a truth.
+    f1: dict[str, float]
 
 
 def against_scrambled(
@@ -171,7 +54,7 @@ def against_scrambled(
             "There are too few valid pixels to hold half of them out of the fit; "
             "give more ground, or --truth."
         )
-    models, refusals = _fit_all(training, None, options, device, workers, progress)
+    models, refusals = fit_all(training, None, scene.grid.size, options, device, workers, progress)
 
     real = np.random.default_rng(options.seed).permutation(real)
     before, after = (select(image, real)[:, None] for image in sample.images)
@@ -183,7 +66,7 @@ def against_scrambled(
         "give --truth to judge that.",
         "Real changes on the held-out ground count as false alarms here.",
     ]
-    return Evaluation(scores, refusals, options, notes)
+    return Evaluation(scores, refusals, options, notes, {})
 
 
 def held_out_blocks(sample: Sample) -> np.ndarray:
@@ -208,9 +91,10 @@ def _pair_scores(
         )
 
 
-def _fit_all(
+def fit_all(
     sample: Sample,
     logarithms: Logarithms | None,
+    size: int,
     options: ChangeOptions,
     device: str,
     workers: Workers,
@@ -218,7 +102,7 @@ def _fit_all(
 ) -> tuple[dict[str, Model], dict[str, str]]:
     shared = workers.share(sample)
     each = (replace(options, method=method) for method in CHANGE_METHODS)
-    results = workers.map(_task(_fit, shared, logarithms, own, device) for own in each)
+    results = workers.map(_task(_fit, shared, logarithms, size, own, device) for own in each)
     fits = dict(zip(CHANGE_METHODS, _reported(results, FITTING, progress), strict=True))
     models = {method: fit for method, fit in fits.items() if isinstance(fit, Model)}
     if not models:
@@ -227,7 +111,7 @@ def _fit_all(
 
 
 def _fit(
-    sample: Sample, logarithms: Logarithms | None, options: ChangeOptions, device: str
+    sample: Sample, logarithms: Logarithms | None, size: int, options: ChangeOptions, device: str
 ) -> Model | str:
     """The model, or why this method cannot run."""
     try:
@@ -235,7 +119,7 @@ def _fit(
             fit = fit_change(sample, options.settings, lambda done: None)
     except AdrasterError as error:
         return str(error)
-    return as_model(fit, logarithms, (), options)
+    return as_model(fit, logarithms, (), size, options)
 
 
 def _task(function: Callable[..., Any], *values: Any) -> Any:

@@ -24,9 +24,8 @@ from adraster.raster.scene import Patch, Scene
 from adraster.scoring.bands import Logarithms, choose_logarithms, tamed
 from adraster.scoring.calibration import Scale
 from adraster.scoring.change.fitting import fit_change, sample_halo
-from adraster.scoring.model import Model
-from adraster.scoring.sample import Sample, thinned
-from adraster.scoring.stages import Fit
+from adraster.scoring.model import Fit, Model
+from adraster.scoring.sample import MIN_PIXELS, Sample, thinned
 
 # How far outside a band's range a pixel is left out of the fit, and of one that is as published.
 _WILD_RANGES, _ABSURD_RANGES = 3, 100
@@ -41,24 +40,26 @@ def fit_model(
         fitting(0)
         fit = fit_change(sample, options.settings, fitting)
     else:
-        from adraster.scoring.tiles.fitting import fit_tiles
+        from adraster.scoring.tiles import fitting as tiles
 
         marked, dissimilar = sample_dissimilar(scene, options, workers, progress)
-        halo = 0 if options.settings.method.by_pixel else options.tile_size
+        halo = tiles.sample_halo(options.settings)
         sample = draw_sample(marked, halo, options.seed, workers, progress, ordinary_area(scene))
         fitting(0)
         sample, logarithms = _prepared(sample, options)
         if dissimilar and logarithms:
             dissimilar = replace(dissimilar, images=logarithms.of(dissimilar.images))
-        fit = fit_tiles(sample, dissimilar, options.settings, fitting)
-    model = as_model(fit, logarithms, scene.images, options)
+        fit = tiles.fit_tiles(sample, dissimilar, options.settings, fitting)
+    model = as_model(fit, logarithms, scene.images, scene.grid.size, options)
     if options.save_model:
         model = replace(model, provenance=provenance_of(scene, workers))
     windows = calibration_windows(scene, sample, model.halo)
     del sample, fit  # up to 200 MB
     if windows:
         rng, report = np.random.default_rng([options.seed, 1]), partial(progress, CALIBRATING)
-        if found := windows.visit(scene, rng, workers, report, _statistics, workers.share(model)):
+        size = scene.grid.size if options.normal is None else 0
+        found = windows.visit(scene, rng, workers, report, _statistics, workers.share(model), size)
+        if sum(map(len, found)) >= MIN_PIXELS:
             return replace(model, scale=Scale.of(np.concatenate(found)))
     return model
 
@@ -72,16 +73,24 @@ def _prepared(sample: Sample, options: Options) -> tuple[Sample, Logarithms | No
 
 
 def as_model(
-    fit: Fit, logarithms: Logarithms | None, images: Sequence[Image], options: Options
+    fit: Fit, logarithms: Logarithms | None, images: Sequence[Image], size: int, options: Options
 ) -> Model:
     names = tuple(image.band_names for image in images)
-    stages = (logarithms, *fit.stages) if logarithms else fit.stages
-    scale = Scale.of(fit.statistic[fit.reference])
+    stages = (*filter(None, [logarithms]), *fit.stages, fit.rule)
+    ordinary = fit.reference
+    if options.normal is None:
+        rest = ordinary & ~fit.rule.places(fit.evidence * ordinary, size)
+        ordinary = rest if np.count_nonzero(rest) >= MIN_PIXELS else ordinary
+    scale = Scale.of(fit.statistic[ordinary])
     return Model(options.command, dict(_recorded(options)), names, stages, scale, fit.band_surprise)
 
 
-def _statistics(patch: Patch, box: Box, ground: np.ndarray, model: Model) -> np.ndarray:
-    return score(patch, model, box, raw=True)[ground]
+def _statistics(patch: Patch, box: Box, ground: np.ndarray, model: Model, size: int) -> np.ndarray:
+    """Of a window's ground, less what would be a place in a scene of this size, if one is given."""
+    statistic, evidence = score(patch, model, box, raw=True)
+    if model.rule and size:
+        ground = ground & ~model.rule.places(evidence, size)
+    return statistic[ground]
 
 
 def sample_pair(
@@ -97,7 +106,7 @@ def sample_pair(
 
 def _recorded(options: Options) -> Iterator[tuple[str, str]]:
     for name, (spec, _) in declared(options.command).items():
-        applied = {"trim": options.share_to_trim, "shift": options.largest_offset}
+        applied = {"trim": options.trim_setting, "shift": options.largest_offset}
         value: Any = applied.get(name, getattr(options, name))
         if spec.shapes_fit and value is not None:
             # Not the area's path: it may hold a secret, and means nothing on another machine.

@@ -1,11 +1,22 @@
-"""A fitted job, and the summary that it gives in the terminal, in QGIS and in the report."""
+"""A fitted job, and its answer for the terminal, QGIS, the report and JSON."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
+from adraster._version import __version__
 from adraster.options import Options
+from adraster.places.regions import Finder, Regions
+from adraster.places.words import area_text, counted
 from adraster.raster.scene import Scene
 from adraster.scoring.calibration import threshold
 from adraster.scoring.model import Model
+
+
+def finder_for(model: Model, scene: Scene, options: Options) -> Finder:
+    """Places, unless a rate is given or the model knows only a plain threshold."""
+    if model.rule and options.false_alarm_rate is None:
+        return Finder(None, model.rule.enough(scene.grid.size), options.min_area, options.top)
+    return Finder(threshold(options.rate), 0.0, options.min_area, options.top)
 
 
 @dataclass
@@ -18,38 +29,122 @@ class Job:
     extra_tags: dict[str, str]
     valid: int = 0
     flagged: int = 0
-    regions: str = ""
+    regions: Regions | None = None
     written: list[str] = field(default_factory=list)
+
+    @property
+    def finder(self) -> Finder:
+        return finder_for(self.model, self.scene, self.options)
+
+    @property
+    def finds_places(self) -> bool:
+        """As against flagging by a plain threshold."""
+        return self.finder.level is None
+
+    @property
+    def level(self) -> float:
+        """The score at which flags, or places, begin."""
+        rule = self.model.rule
+        return (
+            self.model.scale.at(rule.edge)
+            if rule and self.finds_places
+            else threshold(self.options.rate)
+        )
 
     @property
     def population(self) -> str:
         """What the scores are relative to."""
         if self.options.model is not None:
             return "the ground that the model was calibrated on"
-        return "this scene" if self.options.normal is None else "the ground given as ordinary"
+        if self.options.normal is not None:
+            return "the ground given as ordinary"
+        return "this scene's ordinary ground"
 
     @property
     def operating_point(self) -> str:
-        one_in = 1 / self.options.false_alarm_rate
+        if self.finds_places:
+            return "places that stand out"
+        one_in = 1 / self.options.rate
         return f"top 1 in {one_in:,.{0 if one_in >= 10 else 1}f} of {self.population}"
 
+    @property
+    def answer(self) -> str:
+        share = f"{100 * self.flagged / max(self.valid, 1):.3g}%"
+        if not (self.finds_places and self.regions):
+            return (
+                f"Flagged {counted(self.flagged, 'pixel')} ({share}): "
+                f"{'calibrated ' * self.options.raw}score {self.level:.3g} or more, "
+                f"the {self.operating_point}."
+            )
+        count, size = self.regions.count, counted(self.flagged, "pixel")
+        if not count:
+            return f"Nothing {'as large as --min-area ' * bool(self.regions.too_small)}stands out."
+        if self.scene.grid.in_metres:
+            size = f"{area_text(self.regions.area)} ({size})"
+        verb = "stands" if count == 1 else "stand"
+        return (
+            f"{counted(count, 'place')} {verb} out, covering {size}, {share} of the scored ground."
+        )
+
     def summary(self) -> list[str]:
-        grid, level = self.scene.grid, threshold(self.options.false_alarm_rate)
+        grid = self.scene.grid
         bands = " and ".join(str(image.count) for image in self.scene.images)
-        lines = [
+        return [
+            self.answer,
+            *self._caveats(),
             f"Scored {self.valid:,} of {grid.width:,} x {grid.height:,} pixels ({bands} bands) "
             f"with {self.model.settings['method']}, on {self.ran_on}.",
             *self.scene.notes,
-            f"Flagged {self.flagged:,} pixels ({100 * self.flagged / self.valid:.3g}%): "
-            f"{'calibrated ' * self.options.raw}score {level:.3g} or more, "
-            f"the {self.operating_point}.",
+            *([f"Wrote {', '.join(self.written)}."] if self.written else []),
         ]
-        if self.options.model is None and self.options.normal is None:
-            lines.append("About that share is flagged whether or not anything happened.")
-        if level > (measured := self.model.scale.measured_up_to):
-            lines.append(f"Scores above {measured:.1f} are extrapolated, so that rate is a guess.")
-        if self.regions:
-            lines.append(self.regions)
-        if self.written:
-            lines.append(f"Wrote {', '.join(self.written)}.")
+
+    def _caveats(self) -> list[str]:
+        regions, lines = self.regions, []
+        if not self.finds_places:
+            if self.options.model is None and self.options.normal is None:
+                lines.append("At least that share is flagged whether or not anything happened.")
+            if self.level > (measured := self.model.scale.measured_up_to):
+                lines.append(
+                    f"Scores above {measured:.1f} are extrapolated, so that rate is a guess."
+                )
+            if regions:
+                lines.append(
+                    f"Kept {regions.listed:,} of {regions.count + regions.too_small:,} regions."
+                )
+        elif regions:
+            if regions.too_small:
+                lines.append(f"Left out {counted(regions.too_small, 'place')} below --min-area.")
+            if (more := regions.listed - regions.count) > 0:
+                lines.append(f"The list goes on with {counted(more, 'weaker candidate')}.")
+            elif more:
+                lines.append(f"The list has the first {regions.listed:,}.")
         return lines
+
+    def as_dict(self, regions: Regions) -> dict[str, Any]:
+        """What `--json` writes."""
+        scene, logarithms = self.scene, self.model.logarithms
+        inputs = [{"name": image.name, "bands": list(image.band_names)} for image in scene.images]
+        for n, entry in enumerate(inputs):
+            floors = logarithms.floors[n] if logarithms else ()
+            entry["logarithms"] = [
+                name for name, f in zip(entry["bands"], floors, strict=False) if f
+            ]
+        return {
+            "verdict": self.answer,
+            "places": regions.count,
+            "area": regions.area,
+            "area_unit": "m2" if scene.grid.in_metres else "pixels",
+            "flagged_pixels": self.flagged,
+            "scored_pixels": self.valid,
+            "candidates": max(0, regions.listed - regions.count),
+            "least_stand_out": self.finder.enough if self.finds_places else None,
+            "threshold": self.finder.level,
+            "command": self.model.command,
+            "version": __version__,
+            "inputs": inputs,
+            "settings": self.model.settings,
+            "offset": {"rows": round(scene.offset[0], 2), "columns": round(scene.offset[1], 2)},
+            "relative_to": self.population,
+            "ran_on": self.ran_on,
+            "notes": list(scene.notes),
+        }

@@ -1,5 +1,6 @@
-"""Streaming a scene's scores into its layer and its mask of flags."""
+"""Streaming a scene's scores into its layer, and its regions into the mask of flags."""
 
+import zlib
 from contextlib import ExitStack
 from typing import Any
 
@@ -8,12 +9,15 @@ import numpy as np
 from adraster._version import __version__
 from adraster.errors import AdrasterError
 from adraster.pipeline.job import Job
-from adraster.pipeline.progress import Progress
-from adraster.pipeline.scoring import Inspect, score_blocks
+from adraster.pipeline.progress import REGIONS, Progress
+from adraster.pipeline.scoring import score_blocks
 from adraster.pipeline.workers.base import Workers
+from adraster.places.regions import Regions
+from adraster.raster.gdal.handles import GDAL_ERRORS
+from adraster.raster.gdal.tags import add_tags
+from adraster.raster.grid import Box
 from adraster.raster.outputs.staging import Outputs
 from adraster.raster.outputs.writer import LayerWriter
-from adraster.scoring.calibration import threshold
 
 _NO_FLAG = 255
 MAX_REGION_PIXELS = 20_000_000
@@ -24,7 +28,9 @@ def layer_tags(job: Job) -> dict[str, str]:
     meaning = f"s marks the top 10^-s of {job.population}"
     tags = {"version": __version__, "command": model.command, **model.settings}
     tags |= {
-        "false_alarm_rate": str(options.false_alarm_rate),
+        "false_alarm_rate": str(options.rate),
+        "flags": "places" if job.finds_places else "threshold",
+        "level": f"{job.level:.7g}",
         "population": job.population,
         "values": "the method's uncalibrated statistic" if options.raw else meaning,
         "measured_up_to": f"{model.scale.measured_up_to:.2f}",
@@ -34,18 +40,19 @@ def layer_tags(job: Job) -> dict[str, str]:
     return {f"adraster_{name}": value for name, value in tags.items()} | job.extra_tags
 
 
+def answer_tags(job: Job) -> dict[str, str]:
+    count = {"adraster_places": str(job.regions.count)} if job.regions else {}
+    return {"adraster_answer": job.answer, **count}
+
+
 def write_layers(
-    job: Job,
-    output: Any,
-    outputs: Outputs,
-    workers: Workers,
-    progress: Progress,
-    inspect: Inspect | None,
-) -> list[Any]:
-    """Count pixels into the job, and return what `inspect` found in the chunks."""
+    job: Job, output: Any, outputs: Outputs, workers: Workers, progress: Progress
+) -> None:
+    """Write the scores and any flags. The job gets its counts of pixels, and its regions."""
     scene, model, options = job.scene, job.model, job.options
-    tags, level = layer_tags(job), threshold(options.false_alarm_rate)
-    findings = []
+    tags, finder = layer_tags(job), job.finder
+    wanted = job.finds_places or options.wants_regions or options.json
+    parts, gaps = [], {}
     with ExitStack() as stack:
 
         def writer(path: Any, dtype: str, nodata: float, description: str) -> LayerWriter:
@@ -57,20 +64,44 @@ def write_layers(
 
         layer = writer(output, "float32", np.nan, "statistic" if options.raw else "anomaly score")
         flags = options.flags and writer(options.flags, "uint8", _NO_FLAG, job.operating_point)
-        for box, block, found in score_blocks(job, workers, progress, inspect):
+        for box, block, found in score_blocks(job, workers, progress, finder if wanted else None):
             layer.write(box, block)
-            scores = model.calibrated(block) if options.raw else block
-            invalid, above = np.isnan(scores), scores >= level
+            invalid = np.isnan(block)
             job.valid += block.size - int(np.count_nonzero(invalid))
-            job.flagged += int(np.count_nonzero(above))
-            if flags:
-                flags.write(box, np.where(invalid, np.uint8(_NO_FLAG), above))
+            if finder.level is not None:
+                above = (model.calibrated(block) if options.raw else block) >= finder.level
+                job.flagged += int(np.count_nonzero(above))
+                check_region_pixels(job.flagged if wanted else 0)
+                if flags:
+                    flags.write(box, np.where(invalid, np.uint8(_NO_FLAG), above))
+            elif flags:
+                # Whether a piece is part of a place shows only when all chunks are in.
+                gaps[box] = zlib.compress(np.packbits(invalid).data, 1) if invalid.any() else b""
             if found:
-                check_region_pixels(job.flagged)
-                findings.append(found)
-    if not job.valid:
-        raise AdrasterError("No pixel is valid in every input; check nodata, masks and bounds.")
-    return findings
+                parts.append(found)
+        if not job.valid:
+            raise AdrasterError("No pixel is valid in every input; check nodata, masks and bounds.")
+        if wanted:
+            progress(REGIONS, 0)
+            job.regions = regions = finder.regions(scene, model, parts)
+            job.flagged = regions.pixels if job.finds_places else job.flagged
+            for box, packed in gaps.items():
+                flags.write(box, _flags(regions, box, packed))
+    try:
+        add_tags(str(outputs.staged(output)), answer_tags(job))
+    except GDAL_ERRORS:
+        raise AdrasterError(
+            f"Cannot finish {output}; free some space or write elsewhere."
+        ) from None
+
+
+def _flags(regions: Regions, box: Box, gaps: bytes) -> np.ndarray:
+    block = np.zeros(box.shape, np.uint8)
+    if gaps:
+        invalid = np.unpackbits(np.frombuffer(zlib.decompress(gaps), np.uint8), count=block.size)
+        block += _NO_FLAG * invalid.reshape(box.shape)
+    block[regions.pixels_in(box)] = 1
+    return block
 
 
 def check_region_pixels(count: float) -> None:

@@ -56,19 +56,20 @@ def registered(scene: Scene, limit: int, workers: Workers, progress: Progress) -
 
     first = _FEW if math.prod(region.shape) < _LARGE_PIXELS else _SOME
     field = look(first)
-    settled = field and not field.varies and field.error < NEGLIGIBLE
+    settled = field and (field.negligible or (not field.varies and field.error < NEGLIGIBLE))
     most = _MANY if field else 2 * first
     if not settled and len(_windows(region, side, most)) > len(_windows(region, side, first)):
         field = look(most)
 
     name = scene.images[-1].name
     if field and field.negligible:
-        return scene.with_notes(f"The dates line up to within {NEGLIGIBLE} pixels.")
+        within = math.ceil(10 * (field.largest + field.error)) / 10
+        return scene.with_notes(f"The dates line up to within {within} pixels.")
     if not (field and field.certain):
         return scene.with_notes(
             "No offset between the dates could be measured with confidence, so none was corrected."
         )
-    note = f"{name} lay {_described(field)} of {scene.images[0].name}, and was moved onto it."
+    note = f"{name} was moved onto {scene.images[0].name}: it lay {_described(field)}."
     return scene.corrected(Offsets(region, field.nodes)).with_notes(note)
 
 
@@ -102,14 +103,10 @@ def _windows(region: Box, side: int, count: int) -> list[Box]:
 
 
 def _described(field: OffsetField) -> str:
-    """Such as "0.5 pixels below and 1.2 to 3.0 pixels to the left"."""
-
-    def along(offsets: np.ndarray, forwards: str, backwards: str) -> str:
-        word = forwards if offsets.mean() >= 0 else backwards
-        low, high = (
-            np.sort((offsets if word == forwards else -offsets).ravel())[[0, -1]].round(1) + 0.0
-        )
-        return f"{low:.1f}{f' to {high:.1f}' * int(high > low)} pixels {word}"
-
-    down, right = field.nodes
-    return f"{along(down, 'below', 'above')} and {along(right, 'to the right', 'to the left')}"
+    """Such as "0.5 pixels too low and 1.2 too far left"."""
+    down, right = field.nodes.mean(axis=(1, 2))
+    text = (
+        f"{abs(down):.1f} pixels too {'high' if down < 0 else 'low'} "
+        f"and {abs(right):.1f} too far {'left' if right < 0 else 'right'}"
+    )
+    return f"{text} on average, and up to {field.largest:.1f} off" if field.varies else text

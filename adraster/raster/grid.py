@@ -81,6 +81,15 @@ class Grid:
         return Box(0, 0, self.height, self.width)
 
     @property
+    def size(self) -> int:
+        return self.height * self.width
+
+    @property
+    def in_metres(self) -> bool:
+        """Whether areas on it can be given in square metres."""
+        return bool(self.crs and self.georeferenced)
+
+    @property
     def georeferenced(self) -> bool:
         """Whether `transform` gives map coordinates. GCPs or RPCs alone do not count."""
         return self.transform != Affine.identity()

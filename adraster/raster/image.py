@@ -7,6 +7,7 @@ from dask.task_spec import Task
 
 from adraster.raster.grid import Box
 from adraster.raster.layer import Graphs, Layer, Pixels
+from adraster.raster.roles import roles_of
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class Image:
     @property
     def band_names(self) -> tuple[str, ...]:
         return tuple(name for layer in self.layers for name in layer.source.band_names)
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return roles_of(self.band_names)
 
     @property
     def count(self) -> int:

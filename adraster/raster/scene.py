@@ -51,6 +51,8 @@ class Scene:
     # Once the last image is moved, the part of the whole grid within its rim.
     within_rim: Box | None = field(default=None, repr=False)
     versions: tuple[Version, ...] = field(default=(), repr=False)
+    # The mean rows and columns by which it was moved.
+    offset: tuple[float, ...] = (0.0, 0.0)
 
     @property
     def boxes_together(self) -> int:
@@ -102,7 +104,8 @@ class Scene:
         )
         top, left, bottom, right = (int(n) if 0 < n <= RIM else 0 for n in overhangs)
         inner = Box(top, left, self.whole.height - bottom, self.whole.width - right)
-        return replace(self, images=(*others, last), masks=masks, within_rim=inner)
+        offset = tuple(offsets.nodes.mean(axis=(1, 2)).tolist())
+        return replace(self, images=(*others, last), masks=masks, within_rim=inner, offset=offset)
 
     def with_notes(self, *notes: str) -> "Scene":
         return replace(self, notes=(*self.notes, *notes))

@@ -16,8 +16,10 @@ class Comparison:
     curves: dict[str, Curve]
     refusals: dict[str, str]
     false_alarm_rate: float
-    settings: dict[str, float]
+    settings: dict[str, float | str]
     notes: list[str]
+    # Of what `change` flags with each method. Scrambled pairs have none.
+    f1: dict[str, float] = field(default_factory=dict)
     written: list[str] = field(default_factory=list)
 
     @property
@@ -32,9 +34,16 @@ class Comparison:
         return curve.positives, curve.negatives
 
     def figures(self) -> dict[str, list[float | None]]:
-        """Each method's AUC, then its detection at each of `rates`, by falling AUC."""
+        """Each method's AUC, its detection at each of `rates`, and any F1, by falling AUC."""
         ranked = sorted(self.curves.items(), key=lambda entry: -entry[1].auc)
-        return {method: [c.auc, *map(c.detection, self.rates)] for method, c in ranked}
+        return {
+            method: [c.auc, *map(c.detection, self.rates), *([self.f1[method]] if self.f1 else [])]
+            for method, c in ranked
+        }
+
+    @property
+    def titles(self) -> list[str]:
+        return ["AUC", *(f"at {rate:g}" for rate in self.rates), *["F1"] * bool(self.f1)]
 
     def headline(self) -> str:
         positives, negatives = self.counts
@@ -47,6 +56,8 @@ class Comparison:
 
     def footnotes(self) -> list[str]:
         notes = ["The columns after AUC give the share detected at that false-alarm rate."]
+        if self.f1:
+            notes.append("F1 judges the map of what `change` flags with each method.")
         if any(None in row for row in self.figures().values()):
             notes.append(
                 f"A dash means that {self.counts[1]:,} negatives are too few for that rate, "
@@ -55,7 +66,7 @@ class Comparison:
         return notes + [f"{method} did not run: {why}" for method, why in self.refusals.items()]
 
     def lines(self) -> list[str]:
-        rows = [["method", "AUC", *(f"at {rate:g}" for rate in self.rates)]]
+        rows = [["method", *self.titles]]
         rows += [[method, *map(shown, row)] for method, row in self.figures().items()]
         first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
         table = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]) for row in rows]
@@ -72,6 +83,7 @@ class Comparison:
             false_alarms, detections = (rates.tolist() for rates in curve.thinned())
             methods[method] = {
                 "auc": curve.auc,
+                "f1": self.f1.get(method),
                 "detection": {f"{rate:g}": curve.detection(rate) for rate in self.rates},
                 "curve": {"false_alarm_rate": false_alarms, "detection_rate": detections},
             }

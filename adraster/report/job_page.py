@@ -1,6 +1,7 @@
 """The page of `--report`: an overview map, and chips of the top regions."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,34 +13,31 @@ from adraster.errors import AdrasterError
 from adraster.pipeline.job import Job
 from adraster.pipeline.workers.base import Workers
 from adraster.places.regions import Regions
-from adraster.raster.grid import Box, Grid, apply
+from adraster.places.words import area_text, counted
+from adraster.raster.grid import Box, Grid
 from adraster.raster.outputs.writer import read_overview
 from adraster.raster.placement import reproject_points
 from adraster.raster.scene import open_scene
 from adraster.report.overview import MAP_SIDE, overview_map
 from adraster.report.pages import write_page
 from adraster.report.pictures import RAMP, Stretch, ramp_limits, score_picture
-from adraster.report.views import View
-from adraster.scoring.calibration import threshold
+from adraster.report.views import View, chip_step, read_chips
 
 DEFAULT_CHIPS, MAX_CHIPS = 24, 100
-_LEAST_CHIP, _LARGEST_CHIP = 40, 512
+_LEAST_CHIP = 40
 
 
 def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: Workers) -> None:
     """`layer` is the finished score GeoTIFF."""
-    scene, level = job.scene, threshold(job.options.false_alarm_rate)
+    scene, level = job.scene, job.level
     titles = ("Before", "After") if len(scene.images) == 2 else ("Image",)
     views = {t: View.of(scene, image) for t, image in zip(titles, scene.images, strict=True)}
-    count = min(len(regions), job.options.top or DEFAULT_CHIPS, MAX_CHIPS)
+    count = min(regions.listed, job.options.top or DEFAULT_CHIPS, MAX_CHIPS)
     boxes = [_chip_box(regions, n) for n in range(count)]
 
     # Read here, not by the workers, which may not see the output's disk.
     written = open_scene([layer], nodata=[math.nan])
-    scores = [
-        _calibrated(np.where(patch.valid, patch.images[0][0], np.nan), job)
-        for patch in map(written.read, boxes)
-    ]
+    scores = [_calibrated(chip[0], job) for chip in read_chips(written, boxes, _compute_here)]
     chips = {title: _chips(view, boxes, scores, level, workers) for title, view in views.items()}
     chips["Score"] = [score_picture(chip, level) for chip in scores]
     pooled = _calibrated(read_overview(layer, MAP_SIDE), job)
@@ -51,34 +49,36 @@ def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: W
         views=views,
         level=level,
         legend=_legend(level),
-        overview=overview_map(job, list(views.values()), pooled, peaks, workers),
+        overview=overview_map(job, regions, list(views.values()), pooled, peaks, workers),
         places=[_place(regions, n, box) for n, box in enumerate(boxes)],
-        kept=len(regions),
+        kept=regions.listed,
         chips=chips,
     )
+
+
+def _compute_here(tasks: Iterator[Any], _: int) -> Iterator[Any]:
+    return (task.compute(scheduler="sync") for task in tasks)
 
 
 def _calibrated(values: np.ndarray, job: Job) -> np.ndarray:
     if not job.options.raw:
         return values
-    return np.where(np.isnan(values), np.nan, job.model.scale(np.nan_to_num(values)))
+    return np.where(np.isnan(values), np.nan, job.model.calibrated(np.nan_to_num(values)))
 
 
 def _peak(regions: Regions, n: int) -> tuple[int, int]:
-    x, y = regions.columns["peak_x"][n], regions.columns["peak_y"][n]
-    col, row = apply(~regions.grid.transform, x, y)
-    return int(row), int(col)
+    row, col = regions.objects.peak_positions[n].tolist()
+    return row, col
 
 
 def _chip_box(regions: Regions, n: int) -> Box:
-    """A square that holds the region and its surroundings, or else the part around its peak."""
+    """A square that holds the whole region and its surroundings, as far as the scene goes."""
     left, top, right, bottom = map(int, regions.outlines[n].bounds)
-    extent = max(right - left, bottom - top)
-    side = min(max(2 * extent, _LEAST_CHIP), _LARGEST_CHIP)
-    middle = ((top + bottom) // 2, (left + right) // 2) if extent < side else _peak(regions, n)
+    extent, shape = max(right - left, bottom - top), regions.scene.grid.shape
+    side = max(min(2 * extent, extent * 9 // 8 + 80, max(shape)), _LEAST_CHIP)
     top, left = (
         max(0, min(centre - side // 2, length - side))
-        for centre, length in zip(middle, regions.grid.shape, strict=True)
+        for centre, length in zip(((top + bottom) // 2, (left + right) // 2), shape, strict=True)
     )
     return Box(top, left, top + side, left + side)
 
@@ -114,11 +114,12 @@ def _one_in(score: float) -> str:
 
 
 def _place(regions: Regions, n: int, box: Box) -> dict[str, Any]:
-    grid, outline = regions.grid, regions.outlines[n]
+    grid, visible = regions.scene.grid, regions.outlines[n]
     place = {name: column[n] for name, column in regions.columns.items()}
     row, col = _peak(regions, n)
-    outer = box.grown(1)
-    visible = shapely.clip_by_rect(outline, outer.left, outer.top, outer.right, outer.bottom)
+    if (step := chip_step(box)) > 1:  # detail finer than the chip's would only swell the page
+        parts = shapely.get_rings(shapely.get_parts(visible))
+        visible = shapely.simplify(shapely.polygons(parts[shapely.length(parts) > 8 * step]), step)
     if box.shape[0] == _LEAST_CHIP:  # a line on the very edge would hide a single pixel
         visible = visible.buffer(0.25, join_style="mitre")
     rings = shapely.get_rings(shapely.get_parts(visible))
@@ -128,21 +129,18 @@ def _place(regions: Regions, n: int, box: Box) -> dict[str, Any]:
         "col": col,
         "side": box.shape[0],
         "outline": "".join("M" + " ".join(f"{v:g}" for v in at.ravel().round(2)) for at in corners),
-        "whole": shapely.box(box.left, box.top, box.right, box.bottom).covers(outline.envelope),
         "size": _size(grid, place["area"], place["pixels"]),
         "coordinates": _coordinates(grid, place["peak_x"], place["peak_y"]),
     }
 
 
 def _size(grid: Grid, area: float, pixels: int) -> str:
-    count = f"{pixels:,} pixel{'s' * int(pixels > 1)}"
-    if not (grid.crs and grid.georeferenced):
-        return count
-    return f"{area:,.0f} m² ({count})" if area >= 100 else f"{area:.3g} m² ({count})"
+    count = counted(pixels, "pixel")
+    return f"{area_text(area)} ({count})" if grid.in_metres else count
 
 
 def _coordinates(grid: Grid, x: float, y: float) -> list[str]:
-    if not (grid.crs and grid.georeferenced):
+    if not (grid.crs and grid.in_metres):
         return []
     found = []
     if not grid.crs.is_geographic:

@@ -1,4 +1,4 @@
-"""The report's map: imagery, the highest scores over it, and the numbered regions."""
+"""The report's map: imagery, what was flagged over it, and the numbered regions."""
 
 from typing import Any
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from adraster.pipeline.job import Job
 from adraster.pipeline.workers.base import Workers
+from adraster.places.regions import Regions
 from adraster.report.pictures import Stretch, score_picture
 from adraster.report.views import View
-from adraster.scoring.calibration import threshold
 
 MAP_SIDE = 1024
-# Pooling a huge scene puts a flagged pixel in every cell, so only this share is painted.
+# In a huge scene every cell has a pixel above a plain threshold, so only this share is painted.
 _MOST_PAINTED = 0.03
 # Where a number may stand beside its ring, in screen pixels, on a map about this large.
 _SHOWN_SIDE = 640
@@ -23,18 +23,20 @@ _CLEAR = 22
 
 def overview_map(
     job: Job,
+    regions: Regions,
     views: list[View],
     scores: np.ndarray,
     peaks: list[tuple[int, int]],
     workers: Workers,
 ) -> dict[str, Any]:
     """`scores` is the layer pooled to MAP_SIDE, and `peaks` are rows and columns of the grid."""
-    grid, level = job.scene.grid, threshold(job.options.false_alarm_rate)
+    grid, level = job.scene.grid, job.level
     step = 1 << ((max(grid.shape) - 1) // MAP_SIDE).bit_length()
     backdrops = ((view, view.backdrop(step, workers)) for view in reversed(views))
     view, imagery = next((pair for pair in backdrops if pair[1] is not None), (None, None))
     shades = scores[None] if imagery is None else np.where(np.isnan(scores), np.nan, imagery)
     floor = level if step == 1 else max(level, float(np.nanquantile(scores, 1 - _MOST_PAINTED)))
+    painted = regions.coverage(step) if job.finds_places else scores >= floor
     # Rows that run northwards, as in many netCDF files, would show a mirror image.
     flipped = bool(grid.crs and grid.georeferenced and grid.transform.e > 0)
     size = step * np.array(scores.shape[::-1])
@@ -45,7 +47,7 @@ def overview_map(
     return {
         "image": view and view.image.name,
         "backdrop": Stretch.of(shades.reshape(len(shades), -1)).picture(shades),
-        "scores": score_picture(np.where(scores >= floor, scores, np.nan), level),
+        "scores": score_picture(np.where(painted, scores, np.nan), level),
         "floor": floor,
         "step": step,
         "aspect": float(size[0] / size[1]),

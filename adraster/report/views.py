@@ -1,9 +1,12 @@
 """Reading a little of a scene again, to show it: chips, and a reduced backdrop."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +19,7 @@ from adraster.report.pictures import display_bands
 
 # The most that is decoded for a backdrop.
 MAX_BACKDROP_BYTES = 256 << 20
+_LARGEST_CHIP = _CELL = 512
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,7 @@ class View:
         return self.scene.images[0]
 
     def chips(self, boxes: Sequence[Box], workers: Workers) -> list[np.ndarray]:
-        # From top to bottom, so that chips share the strips that they decode.
-        ordered = sorted(set(boxes))
-        tasks = (self.scene.map(_imagery, box) for box in ordered)
-        found = dict(zip(ordered, workers.map(tasks, self.scene.boxes_together), strict=True))
-        return [found[box] for box in boxes]
+        return read_chips(self.scene, boxes, workers.map)
 
     def backdrop(self, step: int, workers: Workers) -> np.ndarray | None:
         """Every `step`th pixel, or None if that would take decoding too much."""
@@ -58,14 +58,48 @@ class View:
             ]
             usable = [part for part in parts if part is not None]
             return np.concatenate(usable) if len(usable) == len(parts) else None
-        reduced = np.empty((self.image.count, *shape), np.float32)
-        boxes = [box for _, box in grid.box.cells(512, 512)]
-        tasks = (self.scene.map(_imagery, b, -b.top % step, -b.left % step, step) for b in boxes)
-        for box, part in zip(boxes, workers.map(tasks, self.scene.boxes_together), strict=True):
-            reduced[:, *Box(*(-(-edge // step) for edge in box)).slices] = part
-        return reduced
+        return read_chips(self.scene, [grid.box], workers.map, [step])[0]
 
 
-def _imagery(patch: Patch, top: int = 0, left: int = 0, step: int = 1) -> np.ndarray:
-    kept = np.s_[..., top::step, left::step]
-    return np.where(patch.valid[kept], patch.images[0][kept], np.nan).astype(np.float32)
+def chip_step(box: Box) -> int:
+    """A chip shows every so many pixels of its box."""
+    return -(-max(box.shape) // _LARGEST_CHIP)
+
+
+def read_chips(
+    scene: Scene,
+    boxes: Sequence[Box],
+    compute: Callable[[Iterator[Any], int], Iterator[Any]],
+    steps: Sequence[int] = (),
+) -> list[np.ndarray]:
+    """float32 with NaN for no data. However the boxes overlap, no pixel is read twice."""
+    steps = steps or list(map(chip_step, boxes))
+    chips, wanted = [], defaultdict(list)
+    for n, (box, step) in enumerate(zip(boxes, steps, strict=True)):
+        shape = (-(-length // step) for length in box.shape)
+        chips.append(np.full((scene.images[0].count, *shape), np.nan, np.float32))
+        for cell, part in box.cells(_CELL, _CELL):
+            top, left = (
+                part.top + (box.top - part.top) % step,
+                part.left + (box.left - part.left) % step,
+            )
+            if top < part.bottom and left < part.right:
+                wanted[cell].append((n, Box(top, left, part.bottom, part.right), step))
+    # From top to bottom, so that chips share the strips that they decode.
+    cells = [wanted[cell] for cell in sorted(wanted)]
+
+    def task(parts: list[tuple[int, Box, int]]) -> Any:
+        tops, lefts, bottoms, rights = zip(*(part for _, part, _ in parts), strict=True)
+        hull = Box(min(tops), min(lefts), max(bottoms), max(rights))
+        return scene.map(partial(_imagery, hull, parts), hull)
+
+    for parts, found in zip(cells, compute(map(task, cells), scene.boxes_together), strict=True):
+        for (n, part, step), pixels in zip(parts, found, strict=True):
+            top, left = (part.top - boxes[n].top) // step, (part.left - boxes[n].left) // step
+            chips[n][:, top : top + pixels.shape[1], left : left + pixels.shape[2]] = pixels
+    return chips
+
+
+def _imagery(hull: Box, parts: list[tuple[int, Box, int]], patch: Patch) -> list[np.ndarray]:
+    cuts = ([slice(s.start, s.stop, step) for s in part.within(hull)] for _, part, step in parts)
+    return [np.where(patch.valid[*cut], patch.images[0][:, *cut], np.nan) for cut in cuts]

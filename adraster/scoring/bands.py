@@ -41,6 +41,12 @@ class Logarithms:
             results.append(image)
         return tuple(results)
 
+    def undone(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        results = [image.copy() for image in images]
+        for image, floors in zip(results, self.floors, strict=True):
+            image[np.flatnonzero(floors)] = np.exp(image[np.flatnonzero(floors)])
+        return results
+
 
 def choose_logarithms(sample: Sample) -> Logarithms | None:
     """Logarithms for the bands whose noise grows with their value, as radar's does.

@@ -1,6 +1,6 @@
 """The score scale: s says that a share 10^-s of the ordinary pixels score as high."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -46,10 +46,8 @@ class Scale:
         scores = interpolate(values, self.knots, self.levels, np.float32(self.tail))
         return scores.reshape(statistic.shape)
 
-    def with_levels_moved(self, levels: tuple[float, ...], to: tuple[float, ...]) -> "Scale":
-        """This scale with each of `levels` moved to its place in `to`, and the rest between."""
-        shifts = np.interp(self.levels, levels, np.subtract(to, levels))
-        return replace(self, levels=(self.levels + shifts).astype(np.float32))
+    def at(self, statistic: float) -> float:
+        return float(self(np.array([statistic]))[0])
 
     @property
     def measured_up_to(self) -> float:

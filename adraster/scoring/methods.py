@@ -20,8 +20,8 @@ class Method:
     form: str = ""
     # What one core spends on a megapixel in the loops that a GPU takes over; 0 if there are none.
     core_seconds: float = 0.0
-    # Whether the errors of predicting each date from the other are evidence beside the detector.
-    with_residuals: bool = False
+    # Whether the energy of the dates' differences is evidence beside the detector.
+    with_energy: bool = False
     # Whether it judges single pixels, where the command's other methods judge tiles.
     by_pixel: bool = False
     learns_dissimilar: bool = False
@@ -30,9 +30,9 @@ class Method:
         return resolve_name(f"adraster.scoring.{self.fitter}")(self.form, *data)
 
 
-def _svm(name: str, title: str, form: str, seconds: float, with_residuals: bool = False) -> Method:
+def _svm(name: str, title: str, form: str, seconds: float, with_energy: bool = False) -> Method:
     fitter = "change.detectors:fit_svm"
-    return Method(name, "change", title, "svm", fitter, form, seconds, with_residuals)
+    return Method(name, "change", title, "svm", fitter, form, seconds, with_energy)
 
 
 def _gaussian(name: str, title: str, family: str) -> Method:
@@ -47,7 +47,7 @@ def _tiles(name: str, title: str, fitter: str, **traits: Any) -> Method:
 METHODS = {
     method.name: method
     for method in (
-        _svm("svm", "Support vector machine", "budget", 0.04, with_residuals=True),
+        _svm("svm", "Support vector machine", "budget", 0.04, with_energy=True),
         _gaussian("chronochrome", "Chronochrome", "chronochrome"),
         _gaussian("chronochrome-reverse", "Chronochrome, backwards in time", "chronochrome"),
         _gaussian("covariance-equalization", "Covariance equalization", "equalization"),

@@ -8,8 +8,23 @@ from adraster.detectors.projection import Projection
 from adraster.scoring.bands import Logarithms
 from adraster.scoring.calibration import Scale
 from adraster.scoring.methods import METHODS, Method
+from adraster.scoring.place_rule import PlaceRule
 from adraster.scoring.provenance import Provenance
-from adraster.scoring.stages import Block, Stage, through
+from adraster.scoring.stages import Block, Stage
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What fitting to a sample gives."""
+
+    stages: tuple[Stage, ...]
+    rule: PlaceRule
+    # Their result on the sample, and the pixels of it that scores are relative to.
+    statistic: np.ndarray
+    evidence: np.ndarray
+    reference: np.ndarray
+    # One row for each band of the last image: how far it is from what was expected, in deviations.
+    band_surprise: Projection
 
 
 @dataclass(frozen=True)
@@ -18,7 +33,7 @@ class Model:
     # The options that shaped the fit, as text, for the layer's tags.
     settings: dict[str, str]
     band_names: tuple[tuple[str, ...], ...]
-    # They end in one plane: the statistic.
+    # They end in the statistic and, with a PlaceRule as the last of them, in the evidence too.
     stages: tuple[Stage, ...]
     scale: Scale
     band_surprise: Projection
@@ -40,9 +55,9 @@ class Model:
     def logarithms(self) -> Logarithms | None:
         return next((stage for stage in self.stages if isinstance(stage, Logarithms)), None)
 
-    def surprise(self, *images: np.ndarray) -> np.ndarray:
-        """How far each band of the last image is from what was expected, in deviations."""
-        return self.band_surprise(*(self.logarithms.of(images) if self.logarithms else images))
+    @property
+    def rule(self) -> PlaceRule | None:
+        return last if isinstance(last := self.stages[-1], PlaceRule) else None
 
     def calibrated(self, statistic: np.ndarray) -> np.ndarray:
         scores = self.scale(statistic)
@@ -50,13 +65,15 @@ class Model:
         bits &= -1 << (24 - self.significant_bits)
         return scores
 
-    def score(self, block: Block, raw: bool) -> np.ndarray:
-        """The layer's values in the block less its margin of `halo` pixels."""
-        inner = tuple(slice(self.halo, length - self.halo) for length in block.valid.shape)
-        valid = block.valid[inner]
+    def score(self, block: Block, raw: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The layer's values, and the candidates' evidence, in the block less its `halo`."""
+        valid = block.inset(self.halo).valid
+        nothing = np.zeros(valid.shape, np.float32)
         if not valid.any():
-            return np.full(valid.shape, np.nan, np.float32)
-        values = through(self.stages, block).planes[0][inner]
-        values = np.ascontiguousarray(values) if raw else self.calibrated(values)
+            return np.full(valid.shape, np.nan, np.float32), nothing
+        for stage in self.stages:
+            block = stage(block).inset(stage.halo)
+        statistic, evidence, *_ = *block.planes, nothing
+        values = np.array(statistic) if raw else self.calibrated(statistic)
         values[~valid] = np.nan
-        return values
+        return values, evidence

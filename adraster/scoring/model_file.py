@@ -19,28 +19,26 @@ from adraster.detectors.gaussian import EllipticalModel, QuadraticModel
 from adraster.detectors.machine import KernelMachine
 from adraster.detectors.projection import Projection
 from adraster.detectors.rbm import Rbm
-from adraster.detectors.residuals import ResidualModel
 from adraster.detectors.svm import SvmModel
 from adraster.detectors.tile_detectors import TileRbm
 from adraster.detectors.tile_features import Components, TileFeatures
 from adraster.errors import AdrasterError
 from adraster.scoring.bands import Logarithms
 from adraster.scoring.calibration import Scale
-from adraster.scoring.change.context import (
-    FieldAndSpot,
-    HighestRank,
-    ResidualEvidence,
-    Standardiser,
-    Texture,
-)
+from adraster.scoring.change.context import Context
+from adraster.scoring.change.evidence import Excess, OddsAndEnergy
+from adraster.scoring.format1.context import FieldAndSpot, HighestRank, Standardiser, Texture
 from adraster.scoring.format1.migration import migrated
 from adraster.scoring.format1.neighbourhoods import NeighbourhoodMatcher
+from adraster.scoring.format1.residuals import ResidualEvidence, ResidualModel
 from adraster.scoring.methods import METHODS
 from adraster.scoring.model import Model
+from adraster.scoring.place_rule import PlaceRule
 from adraster.scoring.provenance import Provenance
 from adraster.scoring.stages import PixelEvidence
 from adraster.scoring.tiles.cut_tiles import Inflation
-from adraster.scoring.tiles.lattice import ComponentPlanes, TileLattice
+from adraster.scoring.tiles.lattice import ComponentPlanes, Softened, TileLattice
+from adraster.scoring.tiles.oddness import Oddness, PixelOddness, Surroundings
 
 FORMAT = 2
 MAX_BYTES = 512 << 20
@@ -52,11 +50,25 @@ KINDS: dict[str, tuple[type, str]] = {
     ),
     # Stages
     "logarithms": (Logarithms, "floors"),
+    "pixel-evidence": (PixelEvidence, "detector"),
+    "odds-and-energy": (OddsAndEnergy, "typical weight"),
+    "excess": (Excess, "median spread gain"),
+    "context": (Context, "blurs usual_field usual_spot near_share gain lead"),
+    "surroundings": (Surroundings, "units floor reach sigma radius"),
+    "softened": (Softened, "knee"),
+    "oddness": (Oddness, "usual_contrast usual_rarity usual_score rarity_weight most"),
+    "pixel-oddness": (PixelOddness, "usual gain"),
+    "place-rule": (PlaceRule, "edge share radius bridge least growth small_scene object_pixels"),
+    "component-planes": (ComponentPlanes, "components"),
+    "tile-lattice": (
+        TileLattice,
+        "features detector inflation stride taps least_score most_score caution",
+    ),
+    # Stages that only format 1 models have
     "match-neighbourhoods": (
         NeighbourhoodMatcher,
         "shift before after usual sigma radius clearly_better",
     ),
-    "pixel-evidence": (PixelEvidence, "detector"),
     "residual-evidence": (ResidualEvidence, "residuals"),
     "field-and-spot": (
         FieldAndSpot,
@@ -64,12 +76,7 @@ KINDS: dict[str, tuple[type, str]] = {
         "field_roughness mismatch_sigma certain",
     ),
     "highest-rank": (HighestRank, "scales"),
-    "component-planes": (ComponentPlanes, "components"),
-    "tile-lattice": (
-        TileLattice,
-        "features detector inflation stride taps least_score most_score caution",
-    ),
-    # Their parts
+    # Parts of stages
     "components": (Components, "projection kept"),
     "elliptical": (EllipticalModel, "projection weights factors constant"),
     "inflation": (Inflation, "coverages factors"),

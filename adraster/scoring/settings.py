@@ -8,7 +8,8 @@ from adraster.scoring.methods import Method
 @dataclass(frozen=True)
 class ChangeSettings:
     method: Method
-    trim: float
+    # None leaves out the changed areas, however much they cover.
+    trim: float | None
     context: int
     false_alarm_rate: float
     seed: int

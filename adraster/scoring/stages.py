@@ -6,8 +6,6 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from adraster.detectors.projection import Projection
-
 
 @dataclass(frozen=True)
 class Block:
@@ -22,6 +20,30 @@ class Block:
 
     def with_planes(self, *planes: np.ndarray) -> "Block":
         return replace(self, planes=planes)
+
+    @property
+    def invalid(self) -> np.ndarray | None:
+        return None if self.valid.all() else ~self.valid
+
+    def zeroed(self, plane: np.ndarray) -> np.ndarray:
+        """The plane with 0 where the block is invalid."""
+        return plane if self.valid.all() else np.where(self.valid, plane, np.float32(0))
+
+    def inset(self, margin: int) -> "Block":
+        inner = ..., *(slice(margin, length - margin) for length in self.valid.shape)
+        images, planes = (tuple(a[inner] for a in part) for part in (self.images, self.planes))
+        top, left = self.origin
+        return Block(images, self.valid[inner], (top + margin, left + margin), planes)
+
+    def padded(self, margin: int) -> "Block":
+        """With invalid pixels around it, as a scene has when it is scored."""
+
+        def pad(array: np.ndarray) -> np.ndarray:
+            return np.pad(array, [(0, 0)] * (array.ndim - 2) + [(margin, margin)] * 2)
+
+        images, planes = (tuple(map(pad, part)) for part in (self.images, self.planes))
+        top, left = self.origin
+        return Block(images, pad(self.valid), (top - margin, left - margin), planes)
 
 
 class Stage(Protocol):
@@ -57,15 +79,3 @@ def through(stages: Iterable[Stage], block: Block) -> Block:
     for stage in stages:
         block = stage(block)
     return block
-
-
-@dataclass(frozen=True)
-class Fit:
-    """What fitting to a sample gives."""
-
-    stages: tuple[Stage, ...]
-    # The stages' result on the sample, and the pixels of it that scores are relative to.
-    statistic: np.ndarray
-    reference: np.ndarray
-    # One row for each band of the last image: how far it is from what was expected, in deviations.
-    band_surprise: Projection

@@ -1,4 +1,4 @@
-"""Reading back what a layer says of itself."""
+"""What a finished layer says of itself."""
 
 from adraster.raster.gdal.handles import GDAL_ERRORS, open_dataset
 
@@ -10,3 +10,8 @@ def read_tags(path: str) -> dict[str, str]:
             return dataset.tags()
     except GDAL_ERRORS:
         return {}
+
+
+def add_tags(path: str, tags: dict[str, str]) -> None:
+    with open_dataset(path, "r+") as dataset:
+        dataset.update_tags(**tags)

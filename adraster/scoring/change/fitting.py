@@ -1,22 +1,24 @@
 """Fitting a change detector to a sample: trim, fit, weigh the context."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from adraster.detectors.canonical import Canonical
-from adraster.detectors.residuals import ResidualModel
 from adraster.scoring.change import trimming
-from adraster.scoring.change.context import (
-    FieldAndSpot,
-    HighestRank,
-    ResidualEvidence,
-    context_halo,
-)
+from adraster.scoring.change.context import Context, change_rule, context_halo
 from adraster.scoring.change.detectors import Training
+from adraster.scoring.change.evidence import (
+    Excess,
+    OddsAndEnergy,
+    difference_energy,
+    typical_energy,
+)
+from adraster.scoring.model import Fit
 from adraster.scoring.sample import Sample, thinned
 from adraster.scoring.settings import ChangeSettings
-from adraster.scoring.stages import Block, Fit, PixelEvidence, Stage
+from adraster.scoring.stages import Block, PixelEvidence, Stage
 
 _ENOUGH_PIXELS = 100_000
 
@@ -27,7 +29,6 @@ def sample_halo(settings: ChangeSettings) -> int:
 
 def fit_change(sample: Sample, settings: ChangeSettings, progress: Callable[[float], None]) -> Fit:
     block = Block(sample.images, sample.valid)
-    few = np.flatnonzero(thinned(sample.reference, _ENOUGH_PIXELS))
     stages: list[Stage] = []
 
     def add(stage: Stage) -> None:
@@ -37,24 +38,32 @@ def fit_change(sample: Sample, settings: ChangeSettings, progress: Callable[[flo
 
     before, after = block.images
     ordinary = trimming.ordinary_pixels(
-        sample,
-        settings.trim,
-        settings.seed,
-        lambda done: progress(0.3 * done),
+        sample, settings.trim, settings.seed, lambda done: progress(0.3 * done)
     )
-    pair = Canonical.of(before, after, ordinary)
-    training = Training(before, after, ordinary, np.flatnonzero(sample.core), pair)
-    add(
-        PixelEvidence(
-            settings.method.fit(training, settings, lambda done: progress(0.3 + done / 2))
-        )
-    )
+    index, few = np.flatnonzero(ordinary), thinned(ordinary, _ENOUGH_PIXELS)
+    pair = Canonical.of(before, after, index)
+    training = Training(before, after, index, np.flatnonzero(sample.core), pair)
+    detector = settings.method.fit(training, settings, lambda done: progress(0.3 + done / 2))
+    add(PixelEvidence(detector))
     progress(0.8)
-    if settings.method.with_residuals:
-        add(ResidualEvidence(ResidualModel.of(pair)))
-    if settings.context or settings.method.with_residuals:
-        add(FieldAndSpot.fit(settings.context, block, few))
-        add(HighestRank.fit(block, sample.reference))
+    if settings.method.with_energy:
+        add(PixelEvidence(difference_energy(pair)))
+        add(OddsAndEnergy(typical_energy(block.planes[1][few])))
+    else:
+        add(Excess.of(block.planes[0][few]))
+    margin = context_halo(settings.context)
+    block = replace(block, images=()).padded(margin)
+    add(Context.fit(settings.context, block, np.pad(few, margin)))
+    rule = change_rule(settings.context)
+    statistic, evidence = rule(block).inset(margin).planes
+
     surprise = pair.band_residuals()
     surprise /= np.sqrt(pair.variances(surprise))[:, None]
-    return Fit(tuple(stages), block.planes[0], sample.reference, pair.moments.projection(surprise))
+    return Fit(
+        tuple(stages),
+        rule,
+        statistic,
+        evidence,
+        sample.reference,
+        pair.moments.projection(surprise),
+    )

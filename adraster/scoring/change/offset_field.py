@@ -34,13 +34,23 @@ class OffsetField:
         return self.nodes[0].size > 1
 
     @property
+    def largest(self) -> float:
+        """In pixels, leaving out the corners, which no window may speak for."""
+        return float(np.quantile(np.hypot(*self.nodes), 0.95))
+
+    @property
     def negligible(self) -> bool:
-        return bool(np.quantile(np.abs(self.nodes).max(axis=0), 0.95) < NEGLIGIBLE)
+        """Whether the dates line up about as well as can be told."""
+        return self.largest < NEGLIGIBLE + self.error < 3 * NEGLIGIBLE
 
     @property
     def certain(self) -> bool:
-        """Whether correcting would clearly leave less of an offset than there is."""
-        return bool(np.sqrt(np.square(self.nodes).sum(axis=0).mean()) > 2 * self.error)
+        """Whether correcting would clearly leave less of an offset than there is.
+
+        A field that bends can follow chance, as between radar and optical images.
+        """
+        typical = np.sqrt(np.square(self.nodes).sum(axis=0).mean())
+        return bool(typical > (3 if self.varies else 2) * self.error)
 
 
 def fit_offsets(

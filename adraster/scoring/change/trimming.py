@@ -1,66 +1,159 @@
 """Finding the ordinary ground of a pair, so that real changes stay out of the fit.
 
-Suspicion is averaged over neighbourhoods. That removes real changes, which hang together, and
-keeps the scattered tails of the noise, which a detector has to know. A small SVM has the main
-say: a linear test alone would throw out every rare land cover that turns with the season in its
-own way, and an unchanged town among fields would then top the map.
+1. A linear fit starts on the calm half of the scene, drops the areas that it explains worst, and is
+   repeated until they settle. It is too stiff to learn a flood, however large.
+2. It also drops every rare land cover that turns with the season in its own way, such as a town
+   among fields. An SVM that has seen the whole scene speaks for those, and they come back.
+3. Small SVMs on what is left decide: only areas with strong evidence somewhere stay out.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from adraster.detectors.canonical import Canonical
-from adraster.detectors.gaussian import QuadraticModel
+from adraster.detectors.projection import select
 from adraster.detectors.svm import SvmDetector
-from adraster.kernels.filters import blur
-from adraster.scoring.change.context import Standardiser
+from adraster.kernels.filters import local_mean
+from adraster.scoring.change.evidence import OddsAndEnergy, difference_energy, typical_energy
+from adraster.scoring.change.start import calm_ground
+from adraster.scoring.place_rule import labels_of
 from adraster.scoring.sample import MIN_PIXELS, Sample, least_suspect, thinned
+from adraster.scoring.stages import Block
 
 RADIUS = 6
 _SIGMA = 2.0
-# The first machine sees everything and must be fine enough to learn the rare covers.
-_CENTRES_BY_ROUND = (160, 64, 64)
-_PAIRS_PER_CLASS = 8000
-_LINEAR_PAIRS = 8
 _ENOUGH_PIXELS = 20_000
+_LINEAR_ROUNDS, _SVM_ROUNDS = 10, 2
+# The machine that sees everything must be fine enough to learn the rare covers.
+_FINE_CENTRES, _COARSE_CENTRES = 160, 64
+_PAIRS_PER_CLASS = 8000
+# Evidence above the ordinary median that makes a pixel suspect, and an area of suspects changed.
+_SUSPECT, _CHANGED = 1.0, 3.0
+# An area with this share of the scene could hide itself, so it is looked at more closely.
+_LARGE_SHARE, _UNUSUAL, _SAME_DETAIL = 0.002, 2.0, 0.8
 
 
 def ordinary_pixels(
-    sample: Sample, trim: float, seed: int, progress: Callable[[float], None]
+    sample: Sample, trim: float | None, seed: int, progress: Callable[[float], None]
 ) -> np.ndarray:
-    """Flat positions of the reference pixels, less the most suspect share `trim`."""
-    if not trim:
-        return np.flatnonzero(sample.reference)
+    """The reference pixels less the changed areas, or less the most suspect share `trim`."""
+    if trim == 0:
+        return sample.reference
     # Neighbourhoods can be judged from every other row and column.
     step = 2 if np.count_nonzero(sample.reference[::2, ::2]) > 100 * MIN_PIXELS else 1
     before, after, valid, reference = (
         np.ascontiguousarray(array[..., ::step, ::step])
         for array in (*sample.images, sample.valid, sample.reference)
     )
-    few = thinned(reference, _ENOUGH_PIXELS)
-    candidates = ordinary = np.flatnonzero(few)
+    few = np.flatnonzero(thinned(reference, _ENOUGH_PIXELS))
+    scout = _Scout(Block((before, after), valid), few, step, seed)
 
-    def smoothed(evidence: np.ndarray) -> np.ndarray:
-        evidence = np.where(valid, evidence - np.median(evidence.take(candidates)), np.float32(0))
-        evidence = blur(evidence, _SIGMA / step, RADIUS // step)
-        return Standardiser.of(evidence.take(candidates))(evidence, None)
+    calm = calm_ground(sample, np.random.default_rng(seed))[::step, ::step]
+    suspect = scout.linear_suspects(~calm)
+    progress(0.3)
+    suspect &= ~scout.rare_covers(suspect)
+    for done in range(_SVM_ROUNDS):
+        progress(0.6 + 0.2 * done)
+        evidence = scout.evidence(scout.others(suspect))
+        # Where most of a scene changed, its quieter half is the best there is.
+        suspect = valid & (evidence > max(_SUSPECT, np.median(evidence.take(few))))
+        labels = labels_of(suspect)
+        suspect[suspect] = (np.bincount(labels, evidence[suspect] > _CHANGED) > 0)[labels]
 
-    for done, centres in enumerate(_CENTRES_BY_ROUND, start=1):
-        pair = Canonical.of(before, after, ordinary)
-        scout = SvmDetector(seed=seed, centres=centres, pairs=_PAIRS_PER_CLASS)
-        svm = scout.fit_canonical(pair, before, after, ordinary, candidates)
-        linear = np.log(0.5 + _linear_test(pair).score(before, after))
-        suspicion = 2 * smoothed(svm.score(before, after)) + smoothed(linear)
-        ordinary = least_suspect(suspicion, few, trim)
-        progress(done / len(_CENTRES_BY_ROUND))
     height, width = sample.valid.shape
+    suspicion = evidence if trim else suspect
     suspicion = suspicion.repeat(step, axis=0).repeat(step, axis=1)[:height, :width]
-    return least_suspect(suspicion, sample.reference, trim)
+    if not trim:
+        return sample.reference & ~suspicion
+    ordinary = np.zeros_like(sample.reference)
+    ordinary.flat[least_suspect(suspicion, sample.reference, trim)] = True
+    return ordinary
 
 
-def _linear_test(pair: Canonical) -> QuadraticModel:
-    """The MAD chi-square, in which pairs that hardly correlate have little say."""
-    weights = pair.rho[:_LINEAR_PAIRS] ** 2 + 1e-9
-    differences = pair.differences[:_LINEAR_PAIRS]
-    return QuadraticModel.of(pair.moments, differences, weights / weights.sum())
+@dataclass(frozen=True)
+class _Scout:
+    block: Block
+    # Flat positions of the pixels that stand for the scene.
+    few: np.ndarray
+    step: int
+    seed: int
+
+    def others(self, suspect: np.ndarray) -> np.ndarray:
+        return self.few[~suspect.take(self.few)]
+
+    def linear_suspects(self, suspect: np.ndarray) -> np.ndarray:
+        for _ in range(_LINEAR_ROUNDS):
+            ordinary = self.others(suspect)
+            energy = self._energy(Canonical.of(*self.block.images, ordinary))
+            evidence = self._smoothed(np.log(1 + energy / typical_energy(energy.take(ordinary))))
+            # Alone, the energy has two thirds of the weight of the full evidence.
+            limit = _limit(evidence.take(self.few), _SUSPECT / 1.5)
+            earlier, suspect = suspect, self.block.valid & (evidence > limit)
+            if np.mean(earlier.take(self.few) != suspect.take(self.few)) < 0.002:
+                break
+        return suspect
+
+    def rare_covers(self, suspect: np.ndarray) -> np.ndarray:
+        """The suspect areas whose dates are bound more tightly than ordinary ground's are."""
+        images = self.block.images
+        odds = self._odds(Canonical.of(*images, self.few), self.few, _FINE_CENTRES)
+        labels, index = labels_of(suspect), np.flatnonzero(suspect)
+        sizes = np.bincount(labels)
+        bound = np.bincount(labels, odds[suspect]) / sizes < np.median(
+            odds.take(self.others(suspect))
+        )
+        pair = Canonical.of(*images, self.others(suspect))
+        beside = np.diff(index, append=-1) == 1
+        for label in np.flatnonzero(bound & (sizes > _LARGE_SHARE * self.block.valid.sum())):
+            bound[label] = _is_a_cover(pair, *images, index[(labels == label) & beside])
+        covers = np.zeros_like(suspect)
+        covers[suspect] = bound[labels]
+        return covers
+
+    def evidence(self, ordinary: np.ndarray) -> np.ndarray:
+        """Smoothed, and 0 at the median of these pixels."""
+        pair = Canonical.of(*self.block.images, ordinary)
+        odds, energy = self._odds(pair, ordinary, _COARSE_CENTRES), self._energy(pair)
+        combine = OddsAndEnergy(typical_energy(energy.take(ordinary)))
+        evidence = self._smoothed(combine(self.block.with_planes(odds, energy)).planes[1])
+        return evidence - np.median(evidence.take(ordinary))
+
+    def _energy(self, pair: Canonical) -> np.ndarray:
+        return self.block.zeroed(difference_energy(pair).score(*self.block.images))
+
+    def _odds(self, pair: Canonical, ordinary: np.ndarray, centres: int) -> np.ndarray:
+        before, after = self.block.images
+        svm = SvmDetector(seed=self.seed, centres=centres, pairs=_PAIRS_PER_CLASS)
+        return svm.fit_canonical(pair, before, after, ordinary, self.few).score(before, after)
+
+    def _smoothed(self, plane: np.ndarray) -> np.ndarray:
+        radius = RADIUS // self.step
+        block = Block((), self.block.valid, planes=(self.block.zeroed(plane),)).padded(radius)
+        mean = local_mean(block.planes[0], block.invalid, _SIGMA / self.step, radius)
+        return np.ascontiguousarray(block.with_planes(mean).inset(radius).planes[0])
+
+
+def _is_a_cover(pair: Canonical, before: np.ndarray, after: np.ndarray, at: np.ndarray) -> bool:
+    """Whether an area was unusual already, which burnt ground was not, and kept its detail, which
+    a flooded marsh did not. The pixels `at` have their right neighbours in it."""
+    pixels = select(before, at), select(after, at)
+    steps = [
+        select(a, at + 1) - p.astype(float) for a, p in zip((before, after), pixels, strict=True)
+    ]
+    if not all(step.any() and step.std(axis=1).any() for step in steps):
+        return False
+    unusual = np.median(np.square(pair.moments.projection(pair.u)(*pixels)).mean(axis=0))
+    return bool(unusual > _UNUSUAL and Canonical.of(steps[0], steps[1]).rho[0] > _SAME_DETAIL)
+
+
+def _limit(evidence: np.ndarray, most: float) -> float:
+    """Three lower half-spreads, or `most`, above the median of what lies below the limit."""
+    ordered = np.sort(evidence)
+    count = len(ordered)
+    for _ in range(10):
+        low, middle = ordered[[int(0.16 * count), count // 2]]
+        limit = max(middle + min(3 * (middle - low), most), ordered[len(ordered) // 2])
+        count = int(np.searchsorted(ordered, limit, "right"))
+    return float(limit)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +13,24 @@ from adraster.detectors.projection import select
 from adraster.detectors.tile_detectors import OrdinaryTiles
 from adraster.detectors.tile_features import Components, TileFeatures, coverage_of
 from adraster.errors import AdrasterError
+from adraster.scoring.model import Fit
 from adraster.scoring.sample import MIN_PIXELS, Sample, least_suspect, thinned
 from adraster.scoring.settings import TileSettings
-from adraster.scoring.stages import Block, Fit, PixelEvidence
+from adraster.scoring.stages import Block, PixelEvidence, Stage
 from adraster.scoring.tiles.cut_tiles import Inflation
 from adraster.scoring.tiles.detectors import TileTraining
-from adraster.scoring.tiles.lattice import ComponentPlanes, TileLattice
+from adraster.scoring.tiles.lattice import ComponentPlanes, Softened, TileLattice
+from adraster.scoring.tiles.oddness import Oddness, PixelOddness, Surroundings, tiles_rule
 
 _TRIM_ROUNDS = 3
 _ENOUGH_PIXELS = 25_000
 _PAIRS = 5000
 _LEAST_TILES = 32
+
+
+def sample_halo(settings: TileSettings) -> int:
+    """Less than scoring needs, since the far surroundings barely move the fit."""
+    return 0 if settings.method.by_pixel else max(settings.tile_size, 2 * Surroundings.radius)
 
 
 def fit_tiles(
@@ -37,17 +45,34 @@ def fit_tiles(
     ordinary, moments = _ordinary_pixels(image, pixels, settings.trim, progress)
     surprise = moments.projection(np.eye(len(image)))
     progress(0.1)
-    if settings.method.by_pixel:
-        stage = PixelEvidence(settings.method.fit(moments))
-        return Fit((stage,), stage(block).planes[0], sample.reference, surprise)
+    stages: list[Stage] = []
 
-    reduce = ComponentPlanes(Components.of(moments, image, ordinary))
-    block = reduce(block)
-    lattice = _fit_lattice(
-        reduce.components, block.images[0], sample, ground, dissimilar, settings, progress
-    )
-    block = lattice(block, lambda done: progress(0.8 + 0.2 * done))
-    return Fit((reduce, lattice), block.planes[0], sample.reference, surprise)
+    def add(stage: Stage, *more: Any) -> None:
+        nonlocal block
+        stages.append(stage)
+        block = stage(block, *more)
+
+    few = thinned(centres, 4 * _ENOUGH_PIXELS)
+    if settings.method.by_pixel:
+        add(PixelEvidence(settings.method.fit(moments)))
+        add(PixelOddness.fit(block, few))
+    else:
+        components, soften = Components.of(moments, image, ordinary), Softened()
+        add(ComponentPlanes(components))
+        margin = Surroundings.radius
+        block = block.padded(margin)
+        add(Surroundings.fit(settings.tile_size, block, np.pad(few, margin)))
+        block = block.inset(margin)
+        add(soften)
+        unlike = dissimilar and replace(
+            dissimilar, images=(soften.of(components(dissimilar.images[0], dissimilar.valid)),)
+        )
+        lattice = _fit_lattice(block.images[0], sample, ground, unlike, settings, progress)
+        add(lattice, lambda done: progress(0.8 + 0.2 * done))
+        add(Oddness.fit(block, few))
+    rule = tiles_rule(settings.tile_size)
+    statistic, evidence = rule(block).planes
+    return Fit(tuple(stages), rule, statistic, evidence, sample.reference, surprise)
 
 
 def _divide(sample: Sample, settings: TileSettings) -> tuple[Sample, np.ndarray, np.ndarray]:
@@ -151,7 +176,6 @@ def _places(mask: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray
 
 
 def _fit_lattice(
-    components: Components,
     planes: np.ndarray,
     sample: Sample,
     ground: np.ndarray,
@@ -170,7 +194,7 @@ def _fit_lattice(
     features = TileFeatures.of(planes, ground, draw.corners, size)
     tiles = features(planes, ground, draw.corners)[0]
     progress(0.2)
-    unlike = None if dissimilar is None else _tiles_of(dissimilar, components, features, rng)
+    unlike = None if dissimilar is None else _tiles_of(dissimilar, features, rng)
     # Tiles half a tile apart are about as good as separate ones.
     independent = 4 * np.count_nonzero(centres) / size**2
     # What the user calls normal is not second-guessed.
@@ -186,12 +210,10 @@ def _fit_lattice(
     return TileLattice.of(features, detector, inflation)
 
 
-def _tiles_of(
-    sample: Sample, components: Components, features: TileFeatures, rng: np.random.Generator
-) -> np.ndarray:
+def _tiles_of(sample: Sample, features: TileFeatures, rng: np.random.Generator) -> np.ndarray:
     """Features of tiles centred on the reference pixels, since a polygon may be a small object."""
     corners = _places(sample.reference, features.size, rng) - features.size // 2
-    tiles, coverage = features(components(sample.images[0], sample.valid), sample.valid, corners)
+    tiles, coverage = features(sample.images[0], sample.valid, corners)
     if coverage.max() < 0.5:
         raise AdrasterError(
             f"--dissimilar has no room for a tile of {features.size} pixels; "

@@ -32,6 +32,23 @@ class ComponentPlanes:
 
 
 @dataclass(frozen=True)
+class Softened:
+    """Draws far values in, to x / (1 + (x / knee)^2)^(1/4).
+
+    One glint would otherwise make all the tiles over it the oddest of the scene.
+    """
+
+    knee: float = 2.0
+    halo: ClassVar[int] = 0
+
+    def __call__(self, block: Block) -> Block:
+        return replace(block, images=(self.of(block.images[0]),))
+
+    def of(self, planes: np.ndarray) -> np.ndarray:
+        return planes / np.sqrt(np.sqrt(1 + np.square(planes / np.float32(self.knee))))
+
+
+@dataclass(frozen=True)
 class TileLattice:
     """Scores tiles that lie `stride` apart, on a lattice that starts at the grid's corner.
 
@@ -69,7 +86,7 @@ class TileLattice:
     def __call__(
         self, block: Block, progress: Callable[[float], None] = lambda done: None
     ) -> Block:
-        (planes,), valid, origin = block.images, block.valid, block.origin
+        (planes,), valid, origin = block.images, np.ascontiguousarray(block.valid), block.origin
         size, stride, taps = self.features.size, self.stride, np.array(self.taps, np.float32)
         tops, lefts = (
             np.arange(1 - size + (size - 1 - start) % stride, length, stride)
@@ -96,5 +113,5 @@ class TileLattice:
         )
         with np.errstate(all="ignore"):  # an invalid pixel may have no tile at all
             return block.with_planes(
-                support / reciprocals * (1 - self.caution + self.caution * support)
+                *block.planes, support / reciprocals * (1 - self.caution + self.caution * support)
             )
