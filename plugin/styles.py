@@ -68,7 +68,7 @@ def _shade(layer: QgsRasterLayer, method: Any, steps: list[tuple[float, str, str
 
 
 def style_scores(layer: QgsRasterLayer) -> None:
-    """Transparent below the edge of a place, or the threshold. Then a colour for each factor of ten."""
+    """Faint from the edge of a place, then a colour for each factor of ten."""
     tags = _tags(layer)
     if "uncalibrated" in tags["values"]:
         return _style_statistic(layer)
@@ -82,7 +82,7 @@ def style_scores(layer: QgsRasterLayer) -> None:
     # A class includes its upper end, and a score on the threshold is flagged.
     ends = [start - 1e-6 for start, _, _ in classes] + [math.inf]
     looks = [(_CLEAR, "Ordinary"), *(look[1:] for look in classes)]
-    steps = [(end, colour, label) for end, (colour, label) in zip(ends, looks)]
+    steps = [(ends[n], colour, label) for n, (colour, label) in enumerate(looks)]
     _shade(layer, Qgis.ShaderInterpolationMethod.Discrete, steps)
 
 

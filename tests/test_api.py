@@ -27,7 +27,9 @@ def test_a_verb_has_the_options_of_its_command_and_states_their_defaults(command
         )
 
 
-@pytest.mark.parametrize("name", ["change", "tiles", "compare", "open_image", "roc_curve"])
+@pytest.mark.parametrize(
+    "name", ["change", "tiles", "compare", "find_places", "open_image", "roc_curve"]
+)
 def test_every_parameter_is_typed_and_documented(name):
     function = getattr(adraster, name)
     listed = " ".join(re.findall(r"^[\w, ]+$", inspect.getdoc(function), re.MULTILINE))

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import adraster
 def test_the_layer_is_as_documented_and_equals_pythons(tmp_path):
     done = run("change", BEFORE, AFTER, "-o", tmp_path / "out.tif", "--flags", tmp_path / "f.tif")
     assert done.returncode == 0, done.stderr
-    assert "top 1 in 1,000 of this scene" in done.stdout
+    assert re.match(r"[67] places stand out, covering 1\.\d+ ha", done.stdout)
     with rasterio.open(tmp_path / "out.tif") as layer, rasterio.open(BEFORE) as before:
         assert (layer.crs, layer.transform, layer.shape) == (
             before.crs,

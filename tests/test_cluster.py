@@ -98,7 +98,7 @@ def test_python_uses_the_active_client_and_sends_the_model_once(cluster, tmp_pat
         result = adraster.change(*held, tmp_path / "out.tif", chunk_size=32)
         names = [str(task["key"]).split("-")[0] for task in client.get_task_stream(start=since)]
         np.testing.assert_array_equal(result, local)
-    assert names.count("score_and_inspect") == 12
+    assert names.count("score_and_find") == 12
     assert names.count("shared") == 1
 
 

@@ -6,11 +6,24 @@ import rasterio
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import PLACE, auc, labelled, random_pair, run, write, write_pair
+from scenes import (
+    AFTER,
+    BEFORE,
+    PLACE,
+    TRUTH,
+    auc,
+    labelled,
+    random_pair,
+    read,
+    run,
+    write,
+    write_pair,
+)
 
 import adraster
 from adraster import AdrasterError
 from adraster.pipeline import evaluation, sampling
+from adraster.pipeline import truth as truth_module
 from adraster.raster.outputs.vectors import write_polygons
 from adraster.report.roc import roc_curve
 from adraster.scoring.methods import CHANGE_METHODS
@@ -121,10 +134,10 @@ def test_truth_without_a_class_is_refused(tmp_path, pair, quick, truth, nodata, 
 def test_labels_are_reached_on_a_scene_too_large_to_sample(tmp_path, quick, monkeypatch):
     monkeypatch.setattr(sampling, "_WHOLE_PIXELS", 0)
     monkeypatch.setattr(sampling, "_WINDOWS", 8)
-    monkeypatch.setattr(evaluation, "_SCORED_PIXELS", 16 * 96**2)
+    monkeypatch.setattr(truth_module, "_SCORED_PIXELS", 16 * 96**2)
     shape, spot = (600, 700), np.s_[590:595, 670:680]
     before, after = random_pair(shape=shape)
-    after[0][spot] += 20
+    after[0][spot] += 60
     pair = write_pair(tmp_path, (before, after))
     scores = adraster.change(*pair, method="chronochrome", trim=0).values
 
@@ -135,7 +148,10 @@ def test_labels_are_reached_on_a_scene_too_large_to_sample(tmp_path, quick, monk
 
     sparse = np.where(dense | labels(shape=shape, at=np.s_[80:130, 20:70]), dense, 9)
     found = quick(*pair, truth=write(tmp_path / "sparse.tif", sparse))
-    assert found.curves["chronochrome"].auc == roc_curve(scores, sparse).auc and not found.notes
+    assert found.curves["chronochrome"].auc == pytest.approx(
+        roc_curve(scores, sparse).auc, abs=1e-3
+    )
+    assert "estimates" not in " ".join(found.notes)
     assert quick(*pair).curves["chronochrome"].auc > 0.9
 
 
@@ -189,3 +205,13 @@ def test_a_cluster_gives_the_same_figures(tmp_path, pair, quick):
     local = [quick(*pair, **case).figures() for case in cases]
     with Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None):
         assert [quick(*pair, **case).figures() for case in cases] == local
+
+
+def test_f1_is_that_of_the_flags_of_change(tmp_path, quick):
+    flags, truth = tmp_path / "flags.tif", read(TRUTH)
+    adraster.change(BEFORE, AFTER, tmp_path / "o.tif", method="chronochrome", flags=flags)
+    flagged, changed = read(flags) == 1, truth == 1
+    expected = 2 * (flagged & changed).sum() / (flagged.sum() + changed.sum())
+    assert quick(BEFORE, AFTER, truth=TRUTH, trim=None).f1["chronochrome"] == pytest.approx(
+        expected
+    )

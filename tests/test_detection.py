@@ -16,13 +16,14 @@ def scores(before, after, **options):
 
 
 @pytest.mark.parametrize("method", CHANGE_METHODS)
-def test_every_method_finds_the_sample_changes_at_an_honest_rate(method):
-    result, truth = adraster.change(BEFORE, AFTER, method=method).values, read(TRUTH)
+def test_every_method_finds_the_sample_changes_at_an_honest_rate(method, tmp_path):
+    flags, truth = tmp_path / "flags.tif", read(TRUTH)
+    result = adraster.change(BEFORE, AFTER, tmp_path / "o.tif", method=method, flags=flags).values
     valid = truth != 255
     assert (np.isfinite(result) == valid).all()
     assert auc(result[valid], truth[valid] == 1) > 0.97
     for level in (2, 3):
-        assert np.mean(result[valid] >= level) == pytest.approx(10.0**-level, rel=0.15)
+        assert np.mean(result[read(flags) == 0] >= level) == pytest.approx(10.0**-level, rel=0.15)
 
 
 def test_default_flags_each_sample_change_and_spares_the_unchanged_town():
@@ -143,3 +144,11 @@ def test_more_bands_than_the_scene_supports(method):
 def test_hopeless_pairs_are_refused(alter, complaint):
     with pytest.raises(adraster.AdrasterError, match=complaint):
         scores(*alter(*random_pair()))
+
+
+def test_the_svm_fit_survives_features_that_are_nearly_collinear():
+    rng = np.random.default_rng(0)
+    before = np.log(rng.integers(20, 26, (1, 60_000)) + 150.0 * (rng.random(60_000) < 0.02))
+    after = np.log(np.exp(before) + rng.integers(-1, 2, before.shape))
+    for seed in range(5):
+        assert np.abs(SvmDetector(seed=seed).fit(before, after).score(before, after)).max() < 20

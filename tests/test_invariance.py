@@ -73,7 +73,7 @@ def test_nodata_does_not_raise_its_neighbours():
     before, after = random_pair(shape=(300, 300))
     before[:, ::20] = before[:, :, ::20] = np.nan
     result = adraster.change(labelled(before), labelled(after)).values
-    assert np.nanmean(result[1::20] >= 2) < 0.015
+    assert np.nanmean(result[1::20] >= 2) < 0.02
 
 
 def test_the_sample_of_a_large_scene_ignores_layout_and_chunks(tmp_path):

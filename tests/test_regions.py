@@ -69,7 +69,10 @@ def test_the_band_that_changed_is_named_and_small_regions_can_be_dropped(tmp_pat
     ],
 )
 def test_areas_are_square_metres_of_ground(tmp_path, crs, transform, pixel_area):
-    _, _, columns = find(tmp_path, random_pair(), {"crs": crs, "transform": transform})
+    _, _, columns = find(
+        tmp_path, random_pair(), {"crs": crs, "transform": transform}, false_alarm_rate=0.01
+    )
+    assert len(columns["area"])
     np.testing.assert_allclose(columns["area"] / columns["pixels"], pixel_area, rtol=0.005)
 
 
@@ -79,7 +82,7 @@ def test_no_detections_give_an_empty_layer(tmp_path):
 
 
 def test_raw_layers_are_flagged_at_the_same_rate(tmp_path):
-    find(tmp_path, random_pair())
+    find(tmp_path, random_pair(), false_alarm_rate=0.01)
     calibrated = read(tmp_path / "flags.tif")
-    find(tmp_path, random_pair(), raw=True)
+    find(tmp_path, random_pair(), false_alarm_rate=0.01, raw=True)
     np.testing.assert_array_equal(read(tmp_path / "flags.tif"), calibrated)

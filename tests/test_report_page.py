@@ -41,7 +41,7 @@ def planted(shape=(96, 120), bands=(3, 3), at=np.s_[40:43, 70:73]):
 
 
 def test_the_top_region_is_shown_where_it_is(tmp_path):
-    page = report(tmp_path, write_pair(tmp_path, planted()))
+    page = report(tmp_path, write_pair(tmp_path, planted()), flags=tmp_path / "flags.tif")
     shown = pictures(page)
     middle = np.s_[19:22, 19:22]
     assert (shown["After, region 1"][middle][..., 0] == 255).all()
@@ -51,9 +51,14 @@ def test_the_top_region_is_shown_where_it_is(tmp_path):
     assert set(corners) == {"18.75", "22.25"}
     left, top = map(float, re.search(r"left: ([\d.]+)%; top: ([\d.]+)%; z-", page).groups())
     assert 70 < left * 1.2 < 73 and 40 < top * 0.96 < 43
-    flagged = read(tmp_path / "report.tif") >= 3
+    flagged = read(tmp_path / "flags.tif") == 1
     assert np.array_equal(shown["The highest scores"][..., 3] > 0, flagged)
-    for text in ("top 1 in 1,000 of this scene", "900 m² (9 pixels)", "°N 15.009", "x 5007"):
+    for text in (
+        "1 place stands out, covering 900 m² (9 pixels)",
+        "brighter",
+        "°N 15.009",
+        "x 5007",
+    ):
         assert text in words(page)
 
 
@@ -87,19 +92,20 @@ def test_no_regions(tmp_path):
 def test_any_band_count_with_nodata_and_no_crs(tmp_path, bands):
     before, after = planted(bands=bands)
     after[:, :, 80:] = np.nan
-    page = report(tmp_path, map(labelled, (before, after)), false_alarm_rate=0.002)
+    page = report(tmp_path, map(labelled, (before, after)))
     shown = pictures(page)
     assert (shown["The whole scene"][..., 3] == 255 * (np.arange(120) < 80)).all()
     assert (shown["Score, region 1"][:, -5:, 3] == 0).all()
     assert "9 pixels" in page and "m²" not in page and "°" not in page
 
 
-def test_a_huge_region_is_shown_around_its_peak(tmp_path):
+def test_a_huge_region_is_shown_whole(tmp_path):
     images = planted((60, 1500), at=np.s_[30, 100:1400])
     images[1][0, 30, 1300] += 9000
-    page = report(tmp_path, write_pair(tmp_path, images), false_alarm_rate=0.015)
-    assert pictures(page)["Score, region 1"].shape == (512, 512, 4)
-    assert "the chips show a part" in page and "row 30, column 1300" in page
+    page = report(tmp_path, write_pair(tmp_path, images))
+    chip = pictures(page)["Score, region 1"]
+    assert chip.shape == (500, 500, 4) and (chip[10, 34:466, 0] >= 0xF0).all()
+    assert "row 30, column 1300" in page
     assert "highest score of 2 \N{MULTIPLICATION SIGN} 2 pixels" in page
 
 

@@ -81,3 +81,10 @@ def test_some_stored_layer_notices_each_constant_of_format_1(kind, key, monkeypa
         return np.nanmax(error) > TOLERANCE
 
     assert any(notices(path) for path in JOBS if f'"{kind}"' in json.dumps(header(path)))
+
+
+def test_a_format_1_model_keeps_its_plain_threshold(tmp_path):
+    model, flags = next((STORED / "format1-sample").glob("*svm*.adraster")), tmp_path / "flags.tif"
+    scores = adraster.change(BEFORE, AFTER, tmp_path / "o.tif", model=model, flags=flags)
+    np.testing.assert_array_equal(read(flags) == 1, scores >= 3)
+    assert adraster.find_places(scores).table.pixels.sum() == (scores >= 3).sum() > 0

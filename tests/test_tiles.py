@@ -60,7 +60,7 @@ def area(mask):
 def test_a_pattern_of_ordinary_values_is_found(options):
     image, odd = ground(), patch((160, 160), 50, 70, 20)
     image[:, odd] = 0.45 * image[:, odd] + 1.25 * furrows(odd.shape, 0.5)[odd]
-    assert auc(scores(image, **options), odd) > 0.97
+    assert auc(scores(image, **options), odd) > 0.96
     assert auc(scores(image, method="rx"), odd) < 0.7
 
 

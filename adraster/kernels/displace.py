@@ -46,7 +46,7 @@ def _cells(
     out: np.ndarray,
     covered: np.ndarray,
 ) -> None:
-    line = np.empty(CELL + 2 * REACH, out.dtype)
+    line, zero = np.empty(CELL + 2 * REACH, out.dtype), out.dtype.type(0)
     for row in range(out.shape[1]):
         i = (row + phase[0]) // CELL
         for j in range(starts.shape[2]):
@@ -65,13 +65,13 @@ def _cells(
                     other, known = values[band, y + tap - REACH, x:], valid[y + tap - REACH, x:]
                     weight = weights[0, i, j, tap]
                     for n in range(width + 2 * REACH):
-                        step = weight * (other[n] - nearest[n])
-                        line[n] += step if known[n] else out.dtype.type(0)
+                        step = other[n] - nearest[n]
+                        line[n] += weight * (step if known[n] else zero)
                 middle = line[REACH:]
                 for n in range(width):
                     total[n] = middle[n]
                 for tap in range(2 * REACH + 1):
                     other, known, weight = line[tap:], usable[tap:], weights[1, i, j, tap]
                     for n in range(width):
-                        step = weight * (other[n] - middle[n])
-                        total[n] += step if known[n] else out.dtype.type(0)
+                        step = other[n] - middle[n]
+                        total[n] += weight * (step if known[n] else zero)

@@ -30,10 +30,12 @@ class Block:
         return plane if self.valid.all() else np.where(self.valid, plane, np.float32(0))
 
     def inset(self, margin: int) -> "Block":
-        inner = ..., *(slice(margin, length - margin) for length in self.valid.shape)
-        images, planes = (tuple(a[inner] for a in part) for part in (self.images, self.planes))
+        rows, cols = (slice(margin, length - margin) for length in self.valid.shape)
+        images, planes = (
+            tuple(a[..., rows, cols] for a in part) for part in (self.images, self.planes)
+        )
         top, left = self.origin
-        return Block(images, self.valid[inner], (top + margin, left + margin), planes)
+        return Block(images, self.valid[rows, cols], (top + margin, left + margin), planes)
 
     def padded(self, margin: int) -> "Block":
         """With invalid pixels around it, as a scene has when it is scored."""

@@ -50,7 +50,7 @@ def job(images, **given):
     options = make_options(command, {"chunk_size": 50, "overwrite": True} | given)
     with open_workers() as workers:
         job = run_job(images, output, options, workers, silent)
-    return read(output), job.summary()[0]
+    return read(output), " ".join(job.summary())
 
 
 def launches():

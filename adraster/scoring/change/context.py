@@ -3,11 +3,11 @@
 Two kinds of change need opposite treatment. A faint *field* shows when the pixels' evidence e is
 averaged. A small *spot* shows when its surroundings' evidence is subtracted:
 
-    field = near_share * near(e) + (1 - near_share) * wide(e) - usual_field
+    field = clarity * (near_share * near(e) + (1 - near_share) * wide(e) - usual_field)
     spot  = e - wide(e) - usual_spot
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from adraster.scoring.stages import Block
 
 # The radius at which averaging has tamed the noise of single pixels.
 _CALM_RADIUS = 12
+# Fields of real ground spread by at least this. Where they spread less, a fainter one stands out.
+_REAL_SPREAD, _MOST_CLARITY = 0.11, 2.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Context:
     blurs: tuple[tuple[float, int], ...]
     usual_field: float = 0.0
     usual_spot: float = 0.0
+    clarity: float = 1.0
     near_share: float = 0.6
     gain: float = 7.0
     lead: float = 0.45
@@ -40,10 +43,11 @@ class Context:
         blurs = (radius / 11, -(-radius // 4)), (radius / 3, context_halo(radius))
         context = cls(blurs if radius else ())
         field, spot = (plane[ordinary] for plane in context._channels(block))
-        middle, high = np.quantile(field, [0.5, 0.99])
+        low, middle, high = np.quantile(field, [0.16, 0.5, 0.99])
         # The less is averaged, the more a field is as noisy as a spot.
         usual = middle + (high - middle) * max(0, 1 - radius / _CALM_RADIUS)
-        return replace(context, usual_field=float(usual), usual_spot=float(np.quantile(spot, 0.99)))
+        clarity = max(1, _REAL_SPREAD / max(middle - low, _REAL_SPREAD / _MOST_CLARITY))
+        return cls(context.blurs, float(usual), float(np.quantile(spot, 0.99)), float(clarity))
 
     @property
     def halo(self) -> int:
@@ -51,7 +55,8 @@ class Context:
 
     def __call__(self, block: Block) -> Block:
         field, spot = self._channels(block)
-        field, spot = field - np.float32(self.usual_field), spot - np.float32(self.usual_spot)
+        field = np.float32(self.clarity) * (field - np.float32(self.usual_field))
+        spot = spot - np.float32(self.usual_spot)
         if not self.blurs:
             return block.with_planes(block.planes[0], field)
         statistic = np.maximum(field, np.float32(self.gain) * (spot - np.float32(self.lead)))
@@ -71,4 +76,4 @@ def context_halo(radius: int) -> int:
 
 
 def change_rule(radius: int) -> PlaceRule:
-    return PlaceRule(edge=1.4, share=0.45, radius=radius // 2, bridge=radius // 6, least=4.0)
+    return PlaceRule(edge=1.4, share=0.4, radius=radius // 2, bridge=radius // 6, least=4.0)

@@ -3,13 +3,13 @@
 A fit to all pixels bends towards so large a change, and may never let go of it. But a change hangs
 together, so some parts of the scene are free of it. As in Rousseeuw's minimum covariance
 determinant, fits start from several parts, and each moves to the blocks that it explains best. The
-winner divides the scene into the two parts that are easiest to predict, and has the dates of its own
-part most tightly bound. It has the least
+winner divides the scene into the two parts that are easiest to predict, and has the dates of its
+own part most tightly bound. It has the least
 
     share * errors(inside) + (1 - share) * errors(outside) + sum of ln(1 - rho^2) inside.
 
-Either half alone is misled: the errors by a river that it can leave out, and the correlations rho by
-a change that follows one land cover.
+Either half alone is misled: the errors by a river that it can leave out, and the correlations rho
+by a change that follows one land cover.
 
 Blocks are large, so that a crop that grows all over the scene cannot be left out as a whole.
 """

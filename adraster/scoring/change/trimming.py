@@ -2,8 +2,7 @@
 
 1. A linear fit starts on the calm half of the scene, drops the areas that it explains worst, and is
    repeated until they settle. It is too stiff to learn a flood, however large.
-2. It also drops every rare land cover that turns with the season in its own way, such as a town
-   among fields. An SVM that has seen the whole scene speaks for those, and they come back.
+2. It also drops land covers that turn with the season in their own way. Those come back.
 3. Small SVMs on what is left decide: only areas with strong evidence somewhere stay out.
 """
 
@@ -13,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from adraster.detectors.canonical import Canonical
-from adraster.detectors.projection import select
 from adraster.detectors.svm import SvmDetector
 from adraster.kernels.filters import local_mean
+from adraster.scoring.change.covers import own_covers
 from adraster.scoring.change.evidence import OddsAndEnergy, difference_energy, typical_energy
 from adraster.scoring.change.start import calm_ground
 from adraster.scoring.place_rule import labels_of
@@ -26,13 +25,9 @@ RADIUS = 6
 _SIGMA = 2.0
 _ENOUGH_PIXELS = 20_000
 _LINEAR_ROUNDS, _SVM_ROUNDS = 10, 2
-# The machine that sees everything must be fine enough to learn the rare covers.
-_FINE_CENTRES, _COARSE_CENTRES = 160, 64
-_PAIRS_PER_CLASS = 8000
+_CENTRES, _PAIRS_PER_CLASS = 96, 8000
 # Evidence above the ordinary median that makes a pixel suspect, and an area of suspects changed.
 _SUSPECT, _CHANGED = 1.0, 3.0
-# An area with this share of the scene could hide itself, so it is looked at more closely.
-_LARGE_SHARE, _UNUSUAL, _SAME_DETAIL = 0.002, 2.0, 0.8
 
 
 def ordinary_pixels(
@@ -53,7 +48,7 @@ def ordinary_pixels(
     calm = calm_ground(sample, np.random.default_rng(seed))[::step, ::step]
     suspect = scout.linear_suspects(~calm)
     progress(0.3)
-    suspect &= ~scout.rare_covers(suspect)
+    suspect &= ~own_covers(before, after, suspect, few)
     for done in range(_SVM_ROUNDS):
         progress(0.6 + 0.2 * done)
         evidence = scout.evidence(scout.others(suspect))
@@ -61,6 +56,7 @@ def ordinary_pixels(
         suspect = valid & (evidence > max(_SUSPECT, np.median(evidence.take(few))))
         labels = labels_of(suspect)
         suspect[suspect] = (np.bincount(labels, evidence[suspect] > _CHANGED) > 0)[labels]
+        suspect &= ~own_covers(before, after, suspect, few)
 
     height, width = sample.valid.shape
     suspicion = evidence if trim else suspect
@@ -84,9 +80,10 @@ class _Scout:
         return self.few[~suspect.take(self.few)]
 
     def linear_suspects(self, suspect: np.ndarray) -> np.ndarray:
+        before, after = self.block.images
         for _ in range(_LINEAR_ROUNDS):
             ordinary = self.others(suspect)
-            energy = self._energy(Canonical.of(*self.block.images, ordinary))
+            energy = self._energy(Canonical.of(before, after, ordinary))
             evidence = self._smoothed(np.log(1 + energy / typical_energy(energy.take(ordinary))))
             # Alone, the energy has two thirds of the weight of the full evidence.
             limit = _limit(evidence.take(self.few), _SUSPECT / 1.5)
@@ -95,27 +92,13 @@ class _Scout:
                 break
         return suspect
 
-    def rare_covers(self, suspect: np.ndarray) -> np.ndarray:
-        """The suspect areas whose dates are bound more tightly than ordinary ground's are."""
-        images = self.block.images
-        odds = self._odds(Canonical.of(*images, self.few), self.few, _FINE_CENTRES)
-        labels, index = labels_of(suspect), np.flatnonzero(suspect)
-        sizes = np.bincount(labels)
-        bound = np.bincount(labels, odds[suspect]) / sizes < np.median(
-            odds.take(self.others(suspect))
-        )
-        pair = Canonical.of(*images, self.others(suspect))
-        beside = np.diff(index, append=-1) == 1
-        for label in np.flatnonzero(bound & (sizes > _LARGE_SHARE * self.block.valid.sum())):
-            bound[label] = _is_a_cover(pair, *images, index[(labels == label) & beside])
-        covers = np.zeros_like(suspect)
-        covers[suspect] = bound[labels]
-        return covers
-
     def evidence(self, ordinary: np.ndarray) -> np.ndarray:
         """Smoothed, and 0 at the median of these pixels."""
-        pair = Canonical.of(*self.block.images, ordinary)
-        odds, energy = self._odds(pair, ordinary, _COARSE_CENTRES), self._energy(pair)
+        before, after = self.block.images
+        pair = Canonical.of(before, after, ordinary)
+        svm = SvmDetector(seed=self.seed, centres=_CENTRES, pairs=_PAIRS_PER_CLASS)
+        odds = svm.fit_canonical(pair, before, after, ordinary, self.few).score(before, after)
+        energy = self._energy(pair)
         combine = OddsAndEnergy(typical_energy(energy.take(ordinary)))
         evidence = self._smoothed(combine(self.block.with_planes(odds, energy)).planes[1])
         return evidence - np.median(evidence.take(ordinary))
@@ -123,29 +106,11 @@ class _Scout:
     def _energy(self, pair: Canonical) -> np.ndarray:
         return self.block.zeroed(difference_energy(pair).score(*self.block.images))
 
-    def _odds(self, pair: Canonical, ordinary: np.ndarray, centres: int) -> np.ndarray:
-        before, after = self.block.images
-        svm = SvmDetector(seed=self.seed, centres=centres, pairs=_PAIRS_PER_CLASS)
-        return svm.fit_canonical(pair, before, after, ordinary, self.few).score(before, after)
-
     def _smoothed(self, plane: np.ndarray) -> np.ndarray:
         radius = RADIUS // self.step
         block = Block((), self.block.valid, planes=(self.block.zeroed(plane),)).padded(radius)
         mean = local_mean(block.planes[0], block.invalid, _SIGMA / self.step, radius)
         return np.ascontiguousarray(block.with_planes(mean).inset(radius).planes[0])
-
-
-def _is_a_cover(pair: Canonical, before: np.ndarray, after: np.ndarray, at: np.ndarray) -> bool:
-    """Whether an area was unusual already, which burnt ground was not, and kept its detail, which
-    a flooded marsh did not. The pixels `at` have their right neighbours in it."""
-    pixels = select(before, at), select(after, at)
-    steps = [
-        select(a, at + 1) - p.astype(float) for a, p in zip((before, after), pixels, strict=True)
-    ]
-    if not all(step.any() and step.std(axis=1).any() for step in steps):
-        return False
-    unusual = np.median(np.square(pair.moments.projection(pair.u)(*pixels)).mean(axis=0))
-    return bool(unusual > _UNUSUAL and Canonical.of(steps[0], steps[1]).rho[0] > _SAME_DETAIL)
 
 
 def _limit(evidence: np.ndarray, most: float) -> float:
