@@ -1,4 +1,4 @@
-"""What each method and each ingredient finds on labelled pairs.
+"""What each method's scores find on labelled pairs, small changes above all.
 
 Every folder holds before.tif, after.tif and truth.tif (1 changed, 0 unchanged, else unlabelled).
 
@@ -19,20 +19,17 @@ from scipy import ndimage, stats
 
 import adraster
 
-PUBLISHED = {"trim": 0, "context": 0}
+PUBLISHED = {"trim": 0, "context": 0, "raw": True}
 GAUSSIAN = ("chronochrome", "covariance-equalization", "hyperbolic", "ec-hyperbolic")
 SETTINGS: dict[str, dict[str, Any]] = {
     "svm (the default)": {},
-    "svm --trim 0": {"trim": 0},
-    "svm --context 0": {"context": 0},
-    "svm --trim 0 --context 0": PUBLISHED,
     **{name: {"method": name} for name in (*GAUSSIAN, "svm-weighted")},
     **{
         f"{name}, as published": {"method": name} | PUBLISHED
         for name in (*GAUSSIAN, "svm-weighted")
     },
     "svm, later image moved": {"move": 1},
-    "svm --shift 1, later image moved": {"move": 1, "shift": 1},
+    "svm --shift 0, later image moved": {"move": 1, "shift": 0},
 }
 SPACING = 27
 
@@ -61,7 +58,7 @@ def with_plants(
 def scores(images: list[np.ndarray], move: int = 0, **options: Any) -> np.ndarray:
     later = np.pad(images[1], [(0, 0), (0, 0), (move, 0)], "edge")[..., : images[1].shape[-1]]
     pair = (xr.DataArray(image, dims=("band", "y", "x")) for image in (images[0], later))
-    return adraster.change(*pair, **options).values
+    return np.nan_to_num(adraster.change(*pair, **options).values)
 
 
 def figures(folder: Path, seeds: int, options: dict[str, Any]) -> tuple[float, float, float]:

@@ -37,7 +37,7 @@ JOBS = {
     "orfeo": "otbcli_MultivariateAlterationDetector -in1 {before} -in2 {after} -out mad.tif float",
     "svm": _CHANGE,
     **{name: f"{_CHANGE} --method {name}" for name in (*_GAUSSIAN, "svm-weighted")},
-    "shift": f"{_CHANGE} --shift 1",
+    "unaligned": f"{_CHANGE} --shift 0",
     "regions": f"{_CHANGE} --flags flags.tif --regions regions.gpkg",
     "report": f"{_CHANGE} --report report.html",
     "save-model": f"{_CHANGE} --save-model model.adraster",

@@ -21,10 +21,10 @@ def draw_scores() -> None:
         colours = adraster.open_image(path, bands=[3, 2, 1]).transpose("y", "x", "band")
         panel.imshow(np.clip(colours.fillna(2000).values / 2000, 0, 1) ** 0.8)
         panel.set_title(title)
-    shown = axes[2].imshow(adraster.change(BEFORE, AFTER).values, cmap="inferno", vmin=2, vmax=3)
+    shown = axes[2].imshow(adraster.change(BEFORE, AFTER).values, cmap="inferno", vmin=2, vmax=4)
     axes[2].set_title("adraster change")
-    bar = figure.colorbar(shown, ticks=[2, 3], extend="both")
-    bar.set_ticklabels(["top 1 in 100", "top 1 in 1,000"])
+    bar = figure.colorbar(shown, ticks=[2, 4], extend="both")
+    bar.set_ticklabels(["top 1 in 100", "top 1 in 10,000"])
     for panel in axes:
         panel.set_axis_off()
     figure.savefig(IMAGES / "sample.png", dpi=90)
@@ -42,7 +42,7 @@ def photograph(page: Path, height: int) -> None:
 draw_scores()
 with tempfile.TemporaryDirectory() as scratch:
     report, compare, layer = (Path(scratch, n) for n in ("report.html", "compare.html", "out.tif"))
-    adraster.change(BEFORE, AFTER, layer, report=report, false_alarm_rate=0.003, min_area=600)
+    adraster.change(BEFORE, AFTER, layer, report=report)
     adraster.compare(BEFORE, AFTER, compare, truth=TRUTH)
     photograph(report, 1290)
     photograph(compare, 760)

@@ -41,7 +41,7 @@ def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: W
     chips = {title: _chips(view, boxes, scores, level, workers) for title, view in views.items()}
     chips["Score"] = [score_picture(chip, level) for chip in scores]
     pooled = _calibrated(read_overview(layer, MAP_SIDE), job)
-    peaks = [_peak(regions, n) for n in range(count)]
+    middles = shapely.get_coordinates(shapely.point_on_surface(regions.outlines[:count]))
     write_page(
         page,
         "job.html",
@@ -49,7 +49,7 @@ def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: W
         views=views,
         level=level,
         legend=_legend(level),
-        overview=overview_map(job, regions, list(views.values()), pooled, peaks, workers),
+        overview=overview_map(job, regions, list(views.values()), pooled, middles, workers),
         places=[_place(regions, n, box) for n, box in enumerate(boxes)],
         kept=regions.listed,
         chips=chips,

@@ -26,10 +26,10 @@ def overview_map(
     regions: Regions,
     views: list[View],
     scores: np.ndarray,
-    peaks: list[tuple[int, int]],
+    middles: np.ndarray,
     workers: Workers,
 ) -> dict[str, Any]:
-    """`scores` is the layer pooled to MAP_SIDE, and `peaks` are rows and columns of the grid."""
+    """`scores` is the layer pooled to MAP_SIDE, and `middles` are the regions' columns and rows."""
     grid, level = job.scene.grid, job.level
     step = 1 << ((max(grid.shape) - 1) // MAP_SIDE).bit_length()
     backdrops = ((view, view.backdrop(step, workers)) for view in reversed(views))
@@ -40,7 +40,7 @@ def overview_map(
     # Rows that run northwards, as in many netCDF files, would show a mirror image.
     flipped = bool(grid.crs and grid.georeferenced and grid.transform.e > 0)
     size = step * np.array(scores.shape[::-1])
-    places = (np.reshape(peaks, (-1, 2))[:, ::-1] + 0.5) / size
+    places = middles / size
     if flipped:
         places[:, 1] = 1 - places[:, 1]
     offsets = _label_offsets(places, size * _SHOWN_SIDE / size.max())

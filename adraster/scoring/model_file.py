@@ -53,7 +53,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "pixel-evidence": (PixelEvidence, "detector"),
     "odds-and-energy": (OddsAndEnergy, "typical weight"),
     "excess": (Excess, "median spread gain"),
-    "context": (Context, "blurs usual_field usual_spot clarity near_share gain lead"),
+    "context": (Context, "blurs usual_field usual_spot clarity near_share gain lead certain"),
     "surroundings": (Surroundings, "units floor reach sigma radius"),
     "softened": (Softened, "knee"),
     "oddness": (Oddness, "usual_contrast usual_rarity usual_score rarity_weight most"),

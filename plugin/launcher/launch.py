@@ -40,10 +40,8 @@ def write_view(
         ranges = setting["ranges"]
         if not setting["keep_own"]:
             _set_child(band, "NoDataValue", None)
-        one_value = len(ranges) == 1 and ranges[0][0] == ranges[0][1]
-        if one_value and not masked and band.find("NoDataValue") is None:
-            _set_child(band, "NoDataValue", repr(ranges[0][0]))
-        elif ranges or masked:
+        # As a nodata value it would tell the engine that a border of zeros is data.
+        if ranges or masked:
             _add_mask(band, ranges, masked)
     tree.write(path, encoding="utf-8")
 

@@ -32,7 +32,7 @@ def test_first_use(archive, tmp_path):
     seen = json.loads((tmp_path / "seen.json").read_text())
     assert "error" not in seen, seen["error"]
     assert set(list(seen["layers"])[:2]) == {"Ranked regions", "Change scores"}
-    assert "Top 1 in 1,000 of this scene" in seen["legend"]
+    assert "Top 1 in 1,000 of this scene's ordinary ground" in seen["legend"]
     assert seen["unloaded"]
     engine, expected = tmp_path / "profiles/default/adraster", tmp_path / "expected.tif"
     python = engine / "environment/bin/python"

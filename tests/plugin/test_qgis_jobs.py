@@ -51,7 +51,7 @@ def test_the_form_has_every_option_of_the_command_line(command):
         for name, each in parameters.items()
         if not (each.isDestination() or each.flags() & Qgis.ProcessingParameterFlag.Advanced)
     }
-    assert plain - {"METHOD"} == images | {"FALSE_ALARM_RATE"}
+    assert plain - {"METHOD"} == images
     assert "adraster" not in sys.modules
 
 
@@ -68,7 +68,7 @@ def test_defaults_and_all_outputs_equal_the_command_line(command, images, tmp_pa
     rig.assert_same(result["FLAGS"], flags)
     assert rows(result["REGIONS"]) == rows(regions) != []
     assert "<html" in Path(result["REPORT"]).read_text()
-    assert "of this scene" in feedback.textLog()
+    assert "places stand out, covering" in feedback.textLog().splitlines()[0]
     assert {"Fitting", "Scoring"} <= set(feedback.stages)
     assert len(feedback.percents) > 3 and feedback.percents == sorted(feedback.percents)
     rig.assert_same(rig.run(command, images | {"MODEL": result["SAVE_MODEL"]})["OUTPUT"], scores)
@@ -195,12 +195,12 @@ def test_results_load_styled(project):
     outputs = dict.fromkeys(["OUTPUT", "FLAGS", "REGIONS"], "TEMPORARY_OUTPUT")
     layers = rig.load("adraster:change", QUICK | outputs)
     scores, flags, regions = (
-        layers[name] for name in ("Change scores", "Flagged pixels", "Ranked regions")
+        layers[name] for name in ("Change scores", "Places as a mask", "Ranked regions")
     )
     flagged = rig.pixels(flags.source()) == 1
-    assert flagged.any() and (drawn(scores) == flagged).all() and (drawn(flags) == flagged).all()
+    assert flagged.any() and drawn(scores)[flagged].mean() > 0.9 and (drawn(flags) == flagged).all()
     assert [label for label, _ in scores.renderer().legendSymbologyItems()][:3] == [
-        "Ordinary", "Top 1 in 1,000 of this scene", "Top 1 in 10,000 of this scene",
+        "Ordinary", "As high as the edge of a place", "Top 1 in 1,000 of this scene's ordinary ground",
     ]  # fmt: skip
     assert [each.layerType() for each in regions.renderer().symbol().symbolLayers()] == [
         "SimpleLine"
@@ -251,7 +251,7 @@ def test_in_a_saved_model(tmp_path):
     (layer,) = rig.load(saved, {"change:scores": "TEMPORARY_OUTPUT"}).values()
     whole = rig.scratch_layer(layer.extent())
     rig.assert_same(layer.source(), rig.run("change", QUICK | {"NORMAL": whole})["OUTPUT"])
-    assert "given as ordinary" in layer.renderer().legendSymbologyItems()[1][0]
+    assert "given as ordinary" in layer.renderer().legendSymbologyItems()[-1][0]
 
 
 def test_qgis_process(archive, quick_result, tmp_path):

@@ -23,9 +23,12 @@ _REAL_SPREAD, _MOST_CLARITY = 0.11, 2.5
 
 @dataclass(frozen=True)
 class Context:
-    """The evidence becomes max(field, spot), and the statistic max(field, gain * (spot - lead)).
+    """The evidence becomes max(field, spot), and the statistic
 
-    The gain lets the rarest spots score above most fields without making places of them all.
+        max(field, gain * (spot - lead), certain + gain * (field - certain)).
+
+    The gain lets the rarest spots score above faint fields without making places of them all, and
+    lets certain fields keep pace.
     """
 
     # Sigma and radius of the near and the wide mean, or nothing to judge pixels alone.
@@ -36,6 +39,7 @@ class Context:
     near_share: float = 0.6
     gain: float = 7.0
     lead: float = 0.45
+    certain: float = 4.2
 
     @classmethod
     def fit(cls, radius: int, block: Block, ordinary: np.ndarray) -> "Context":
@@ -59,7 +63,8 @@ class Context:
         spot = spot - np.float32(self.usual_spot)
         if not self.blurs:
             return block.with_planes(block.planes[0], field)
-        statistic = np.maximum(field, np.float32(self.gain) * (spot - np.float32(self.lead)))
+        steep = np.maximum(spot - self.lead, field - self.certain * (1 - 1 / self.gain))
+        statistic = np.maximum(field, np.float32(self.gain) * steep)
         return block.with_planes(statistic, np.maximum(field, spot))
 
     def _channels(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
