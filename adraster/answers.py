@@ -88,5 +88,6 @@ def find_places(scores: xr.DataArray) -> Places:
         with open_workers(job.options.scheduler) as workers:
             find_regions(job, workers, silent)
     assert job.regions is not None
-    table = pd.DataFrame(job.regions.columns | {"geometry": job.regions.on_map()})
+    outlines, columns = job.regions.table(job.marks)
+    table = pd.DataFrame(columns | {"geometry": outlines})
     return Places(job.answer, job.regions.count, job.regions.area, table, job.scene.grid.crs)

@@ -45,6 +45,7 @@ def change(
     json: PathLike | None = None,
     min_area: float | None = None,
     top: int | None = None,
+    examples: PathLike | None = None,
     bands: Bands | None = None,
     bounds: Sequence[float] | None = None,
     nodata: Numbers | None = None,
@@ -102,6 +103,9 @@ def change(
         Drop smaller places: square metres, or pixels for an image without a CRS. By default 0.
     top
         List this many regions at most, with weaker candidates if places are fewer.
+    examples
+        Points or polygons to learn from, whose column verdict says yes or no; without that column,
+        all say yes.
     bands
         Bands to read, by number from 1 or by name. By default, all that hold imagery.
     bounds
@@ -154,6 +158,7 @@ def tiles(
     json: PathLike | None = None,
     min_area: float | None = None,
     top: int | None = None,
+    examples: PathLike | None = None,
     bands: Bands | None = None,
     bounds: Sequence[float] | None = None,
     nodata: Numbers | None = None,
@@ -209,6 +214,9 @@ def tiles(
         Drop smaller places: square metres, or pixels for an image without a CRS. By default 0.
     top
         List this many regions at most, with weaker candidates if places are fewer.
+    examples
+        Points or polygons to learn from, whose column verdict says yes or no; without that column,
+        all say yes.
     bands
         Bands to read, by number from 1 or by name. By default, all that hold imagery.
     bounds

@@ -8,6 +8,7 @@ from typing import Any
 from adraster.errors import AdrasterError
 from adraster.kernels.backend import using
 from adraster.options import ChangeOptions, Options, TilesOptions
+from adraster.pipeline.examples import open_marks, protect_verdicts, with_marks
 from adraster.pipeline.fitting import fit_model
 from adraster.pipeline.inputs import input_files, open_inputs
 from adraster.pipeline.job import Job
@@ -37,18 +38,21 @@ def run_job(
     saved = open_model(options) if options.model else None
     scene = open_inputs(sources, options, physical=not (saved and saved.as_stored))
     _check(scene, output, options)
+    scene, marks = open_marks(scene, options)
     paths = [path for path in (output, *options.outputs) if path]
     with Outputs(paths, inputs=input_files(scene, options), overwrite=options.overwrite) as outputs:
+        protect_verdicts(scene, marks, options)
         if saved:
             check_scene(saved, options.model, scene, workers)
         scene = registered(scene, _largest_offset(options, saved), workers, progress)
+        scene = with_marks(scene, marks, workers) if marks else scene
         method = saved.method if saved else options.settings.method
         devices = choose_devices(scene, method, options, workers)
         with using(devices.fitting):
             model = saved or fit_model(scene, options, workers, progress)
         scene = scene.with_notes(*_band_notes(model, scene))
         ran_on = f"{devices.description} ({workers.description})"
-        job = Job(scene, model, options, devices.scoring, ran_on, tags or {})
+        job = Job(scene, model, options, devices.scoring, ran_on, tags or {}, marks)
         if options.save_model:
             from adraster.scoring.model_file import save_model
 
@@ -97,7 +101,8 @@ def _write_regions(
         outputs.staged(options.json).write_text(json.dumps(job.as_dict(regions), indent=1) + "\n")
     if options.regions:
         path = outputs.staged(options.regions)
-        write_polygons(path, list(regions.on_map()), regions.columns, job.scene.grid.crs)
+        outlines, columns = regions.table(job.marks)
+        write_polygons(path, list(outlines), columns, job.scene.grid.crs)
     if options.report:
         from adraster.report.job_page import write_report
 

@@ -69,6 +69,14 @@ class Options:
         commands=_MAPS,
         limits=(1, 10**9),
     )
+    examples: Any = _option(
+        None,
+        "marks",
+        "Points or polygons to learn from, whose column verdict says yes or no; "
+        "without that column, all say yes.",
+        commands=_MAPS,
+        shapes_fit=True,
+    )
     bands: tuple[int | str, ...] | None = _option(
         None, "bands", "Bands to read, by number or name, such as 2,3,4 or 1-6."
     )
@@ -276,10 +284,13 @@ class TilesOptions(Options):
             self.seed,
         )
 
+    @property
+    def learns_dissimilar(self) -> bool:
+        return METHODS[self.method].learns_dissimilar and self.training == "dissimilar"
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        learnt = METHODS[self.method].learns_dissimilar and self.training == "dissimilar"
-        if self.dissimilar is not None and not learnt:
+        if self.dissimilar is not None and not self.learns_dissimilar:
             raise AdrasterError(
                 "Only --method rbm with --training dissimilar uses --dissimilar; leave one out."
             )

@@ -37,14 +37,16 @@ def stamp(row: Row, options: Options) -> Stamp:
         return os.path.relpath(path, folder)
 
     scene = open_inputs(row.sources, options)
-    statuses = {named(file): file.stat() for file in input_files(scene, options) if file.exists()}
+    read = input_files(scene, options)
+    read += [Path(str(options.examples).partition("|")[0])] if options.examples else []
+    statuses = {named(file): file.stat() for file in read if file.exists()}
     inputs: list[Any] = [(name, s.st_size, s.st_mtime_ns) for name, s in statuses.items()]
     if any(map(is_remote, row.sources)):
         # A remote file shows no date, but a replaced scene differs in its middle.
         middle = Box(0, 0, 64, 64).moved(scene.grid.height // 2, scene.grid.width // 2)
         patch = scene.read(middle)
         inputs += [scene.grid, *(image[:, patch.valid].tobytes() for image in patch.images)]
-    files = set(row.files("area", "areas", "model", "output"))
+    files = set(row.files("area", "areas", "marks", "model", "output"))
     settings = {
         name: [named(v) if v in files else v for v in (value if type(value) is tuple else [value])]
         for name, value in asdict(options).items()

@@ -19,7 +19,7 @@ from adraster.specs import flag
 
 _SOURCES = {"change": ("before", "after"), "tiles": ("image",)}
 _SPECS = {name: spec for command in _SOURCES for name, (spec, _) in declared(command).items()}
-_FILE_KINDS = ("area", "areas", "model", "output")
+_FILE_KINDS = ("area", "areas", "marks", "model", "output")
 _COLUMNS = ("before", "after", "image", "output", *(name for name in _SPECS if name != "scheduler"))
 
 
@@ -152,7 +152,7 @@ def _refuse_clashes(path: str, rows: list[Row]) -> None:
                     "give each job its own outputs."
                 )
     for row in rows:
-        for source in filter(None, (*row.sources, *row.files("area", "areas", "model"))):
+        for source in filter(None, (*row.sources, *row.files("area", "areas", "marks", "model"))):
             if (writer := writers.get(identity(source), row.line)) != row.line:
                 raise AdrasterError(
                     f"Line {writer} of {path} writes {source}, which line {row.line} reads; "

@@ -32,36 +32,49 @@ def fit_budget_svm(real: np.ndarray, scrambled: np.ndarray, budget: int) -> Kern
     return KernelMachine(centres, solve_logistic(points, labels, centres, sigma), sigma)
 
 
-def penalty_matrix(centres: np.ndarray, sigma: float) -> np.ndarray:
+def penalty_matrix(centres: np.ndarray, sigma: float, strength: float = _LAMBDA) -> np.ndarray:
     gram = to_host(rbf_matrix(centres.T, centres, sigma)).astype(float)
-    return _LAMBDA * gram + _RIDGE * np.eye(len(centres))
+    return strength * gram + _RIDGE * np.eye(len(centres))
 
 
 def solve_logistic(
-    points: np.ndarray, labels: np.ndarray, centres: np.ndarray, sigma: float
+    points: np.ndarray,
+    labels: np.ndarray,
+    centres: np.ndarray,
+    sigma: float,
+    strength: float = _LAMBDA,
+    offsets: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The centres' weights, by Newton's method; an eighth of the pairs makes the long steps."""
-    penalty = penalty_matrix(centres, sigma)
+    """The centres' weights, by Newton's method; an eighth of the pairs makes the long steps.
+
+    `strength` is lambda, and `offsets` are added to f at the points.
+    """
+    penalty = penalty_matrix(centres, sigma, strength)
+    offsets = np.zeros_like(labels) if offsets is None else offsets
     eighth = -(-len(labels) // (8 * _RUN)) * _RUN
     # Short runs stay in a CPU's cache; a GPU wants few launches.
     length = eighth if current_card() else _RUN
     starts = range(0, len(labels), length)
     runs = [rbf_matrix(points[:, start : start + length], centres, sigma) for start in starts]
-    signs = [arrays().asarray(labels[start : start + length]) for start in starts]
+    signs, priors = (
+        [arrays().asarray(values[start : start + length]) for start in starts]
+        for values in (labels, offsets)
+    )
     few = eighth // length
-    weights = _newton(runs[:few], signs[:few], penalty, np.zeros(len(centres)))
-    return _newton(runs, signs, penalty, weights).astype(np.float32)
+    weights = _newton(runs[:few], signs[:few], priors[:few], penalty, np.zeros(len(centres)))
+    return _newton(runs, signs, priors, penalty, weights).astype(np.float32)
 
 
 def _newton(
-    runs: list[Any], signs: list[Any], penalty: np.ndarray, weights: np.ndarray
+    runs: list[Any], signs: list[Any], priors: list[Any], penalty: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """`runs` and `signs` are on the device; the small system is solved on the host."""
+    """The lists are on the device; the small system is solved on the host."""
     xp, count = arrays(), sum(map(len, signs))
 
     def evaluate(weights: np.ndarray) -> tuple[float, list[Any]]:
         single = xp.asarray(weights.astype(np.float32))
-        losses = [xp.logaddexp(0, -y * (single @ run)) for run, y in zip(runs, signs, strict=True)]
+        parts = zip(runs, signs, priors, strict=True)
+        losses = [xp.logaddexp(0, -y * (single @ run + prior)) for run, y, prior in parts]
         mean = float(sum(loss.sum(dtype=float) for loss in losses)) / count
         return mean + weights @ penalty @ weights, losses
 

@@ -12,9 +12,9 @@ from adraster.detectors.gaussian import QuadraticModel
 from adraster.detectors.projection import select
 from adraster.errors import AdrasterError
 from adraster.options import ChangeOptions, Options, TilesOptions, declared
-from adraster.pipeline.dissimilar import sample_dissimilar
+from adraster.pipeline.examples import sample_dissimilar
 from adraster.pipeline.progress import CALIBRATING, FITTING, Progress
-from adraster.pipeline.sampling import calibration_windows, draw_sample, ordinary_area
+from adraster.pipeline.sampling import calibration_windows, draw_sample, ordinary_area, sample_marks
 from adraster.pipeline.saved import provenance_of
 from adraster.pipeline.scoring import chunks, score
 from adraster.pipeline.workers.base import Workers
@@ -24,40 +24,48 @@ from adraster.raster.scene import Patch, Scene
 from adraster.scoring.bands import Logarithms, choose_logarithms, tamed
 from adraster.scoring.calibration import Scale
 from adraster.scoring.change.fitting import fit_change, sample_halo
+from adraster.scoring.learning import learnt
 from adraster.scoring.model import Fit, Model
 from adraster.scoring.sample import MIN_PIXELS, Sample, thinned
 
 # How far outside a band's range a pixel is left out of the fit, and of one that is as published.
 _WILD_RANGES, _ABSURD_RANGES = 3, 100
+_MARK_HALO = 24
 
 
 def fit_model(
     scene: Scene, options: ChangeOptions | TilesOptions, workers: Workers, progress: Progress
 ) -> Model:
-    fitting = partial(progress, FITTING)
+    fitting, size = partial(progress, FITTING), scene.grid.size
     if isinstance(options, ChangeOptions):
         sample, logarithms = sample_pair(scene, options, workers, progress)
+        shown = _shown(scene, sample, logarithms, options, workers, progress)
         fitting(0)
         fit = fit_change(sample, options.settings, fitting)
     else:
         from adraster.scoring.tiles import fitting as tiles
 
-        marked, dissimilar = sample_dissimilar(scene, options, workers, progress)
+        dissimilar = sample_dissimilar(scene, options, workers, progress)
         halo = tiles.sample_halo(options.settings)
-        sample = draw_sample(marked, halo, options.seed, workers, progress, ordinary_area(scene))
-        fitting(0)
+        sample = draw_sample(scene, halo, options.seed, workers, progress, ordinary_area(scene))
         sample, logarithms = _prepared(sample, options)
-        if dissimilar and logarithms:
-            dissimilar = replace(dissimilar, images=logarithms.of(dissimilar.images))
-        fit = tiles.fit_tiles(sample, dissimilar, options.settings, fitting)
-    model = as_model(fit, logarithms, scene.images, scene.grid.size, options)
+        shown = _shown(scene, sample, logarithms, options, workers, progress)
+        fitting(0)
+        yes, no = (
+            _marked(shown, name) if options.learns_dissimilar else None for name in ("yes", "no")
+        )
+        dissimilar = dissimilar and _with_logarithms(dissimilar, logarithms)
+        fit = tiles.fit_tiles(sample, dissimilar or yes, no, options.settings, fitting)
+    if shown:
+        fit = learnt(fit, sample, shown, size, options.seed)
+    model = as_model(fit, logarithms, scene.images, size, options)
     if options.save_model:
         model = replace(model, provenance=provenance_of(scene, workers))
     windows = calibration_windows(scene, sample, model.halo)
-    del sample, fit  # up to 200 MB
+    del sample, shown, fit  # up to 200 MB
     if windows:
         rng, report = np.random.default_rng([options.seed, 1]), partial(progress, CALIBRATING)
-        size = scene.grid.size if options.normal is None else 0
+        size = size if options.normal is None else 0
         found = windows.visit(scene, rng, workers, report, _statistics, workers.share(model), size)
         if sum(map(len, found)) >= MIN_PIXELS:
             return replace(model, scale=Scale.of(np.concatenate(found)))
@@ -67,9 +75,35 @@ def fit_model(
 def _prepared(sample: Sample, options: Options) -> tuple[Sample, Logarithms | None]:
     if options.as_published:
         return tamed(sample, _ABSURD_RANGES), None
-    if logarithms := choose_logarithms(sample):
-        sample = replace(sample, images=logarithms.of(sample.images))
-    return tamed(sample, _WILD_RANGES), logarithms
+    logarithms = choose_logarithms(sample)
+    return tamed(_with_logarithms(sample, logarithms), _WILD_RANGES), logarithms
+
+
+def _with_logarithms(sample: Sample, logarithms: Logarithms | None) -> Sample:
+    return replace(sample, images=logarithms.of(sample.images)) if logarithms else sample
+
+
+def _shown(
+    scene: Scene,
+    sample: Sample,
+    logarithms: Logarithms | None,
+    options: Options,
+    workers: Workers,
+    progress: Progress,
+) -> Sample | None:
+    """A sample that holds the marks, if there are any. The scene's own may have missed some."""
+    if "marked" not in scene.areas:
+        return None
+    if sample.whole and sample.valid[sample.areas["marked"]].all():
+        return sample
+    shown = sample_marks(scene, _MARK_HALO, options.seed, workers, progress)
+    return _with_logarithms(shown, logarithms)
+
+
+def _marked(shown: Sample | None, verdict: str) -> Sample | None:
+    if shown and (pixels := shown.core & shown.areas[verdict]).any():
+        return replace(shown, reference=pixels)
+    return None
 
 
 def as_model(
@@ -77,11 +111,11 @@ def as_model(
 ) -> Model:
     names = tuple(image.band_names for image in images)
     stages = (*filter(None, [logarithms]), *fit.stages, fit.rule)
-    ordinary = fit.reference
+    ordinary, (statistic, evidence) = fit.reference, fit.rule(fit.result).planes
     if options.normal is None:
-        rest = ordinary & ~fit.rule.places(fit.evidence * ordinary, size)
+        rest = ordinary & ~fit.rule.places(evidence * ordinary, size)
         ordinary = rest if np.count_nonzero(rest) >= MIN_PIXELS else ordinary
-    scale = Scale.of(fit.statistic[ordinary])
+    scale = Scale.of(statistic[ordinary])
     return Model(options.command, dict(_recorded(options)), names, stages, scale, fit.band_surprise)
 
 
@@ -110,7 +144,7 @@ def _recorded(options: Options) -> Iterator[tuple[str, str]]:
         value: Any = applied.get(name, getattr(options, name))
         if spec.shapes_fit and value is not None:
             # Not the area's path: it may hold a secret, and means nothing on another machine.
-            yield name, "given" if spec.kind == "area" else str(value)
+            yield name, "given" if spec.kind in ("area", "marks") else str(value)
 
 
 def _refuse_copies(scene: Scene, sample: Sample, workers: Workers) -> None:

@@ -1,7 +1,7 @@
 """A fitted job, and its answer for the terminal, QGIS, the report and JSON."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from adraster._version import __version__
 from adraster.options import Options
@@ -10,6 +10,9 @@ from adraster.places.words import area_text, counted
 from adraster.raster.scene import Scene
 from adraster.scoring.calibration import threshold
 from adraster.scoring.model import Model
+
+if TYPE_CHECKING:
+    from adraster.raster.areas.marks import Marks
 
 
 def finder_for(model: Model, scene: Scene, options: Options) -> Finder:
@@ -27,6 +30,7 @@ class Job:
     device: str
     ran_on: str
     extra_tags: dict[str, str]
+    marks: "Marks | None" = None
     valid: int = 0
     flagged: int = 0
     regions: Regions | None = None

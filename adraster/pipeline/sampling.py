@@ -49,6 +49,13 @@ def draw_sample(
     return sample
 
 
+def sample_marks(
+    scene: Scene, halo: int, seed: int, workers: Workers, progress: Progress
+) -> Sample:
+    """Windows on the area "marked", however little of it there is."""
+    return _windows(scene, halo, seed, workers, progress, "marked")
+
+
 def _whole(scene: Scene, workers: Workers, progress: Progress, focus: str) -> Sample:
     progress(SAMPLING, 0)
     (patch,) = workers.map([scene.map(_keep, scene.grid.box)])

@@ -40,7 +40,9 @@ def open_model(options: Options) -> Model:
             "use it with that command."
         )
     for name, (spec, _) in declared(options.command).items():
-        agrees = spec.kind != "area" and str(getattr(options, name)) == model.settings.get(name)
+        agrees = spec.kind not in ("area", "marks") and str(
+            getattr(options, name)
+        ) == model.settings.get(name)
         # Each scene has its own offset to correct, except where a format 1 model does the matching.
         free = name == "shift" and not model.as_stored
         if spec.shapes_fit and name in options.given and not (agrees or free):

@@ -1,6 +1,6 @@
 """The parts of regions that each chunk holds, and joining them whatever the chunks were."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,9 +48,13 @@ class Pieces:
 
 
 def pieces_of(
-    mask: np.ndarray, box: Box, scores: np.ndarray, evidence: np.ndarray, measures: np.ndarray
+    mask: np.ndarray,
+    box: Box,
+    scores: np.ndarray,
+    evidence: np.ndarray,
+    measures: Iterable[np.ndarray],
 ) -> Pieces:
-    """The connected parts of a chunk's mask. `measures` (n, pixels of the mask) are summed too."""
+    """The connected parts of a chunk's mask. `measures` of its pixels are summed too."""
     runs = runs_of(mask) + np.array([box.top, box.left, box.left], np.int32)
     (rows, cols), scores = pixels_of(runs), scores[mask]
     owners, counts = connected(runs).astype(np.int32), lengths(runs)

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from adraster.kernels.filters import local_max
 from adraster.kernels.runs import pixels_of
 from adraster.places.pieces import MEASURES, PIXELS, ROW, SCORE, Pieces, joined, pieces_of
 from adraster.places.words import band_labels, plain_words
@@ -13,6 +14,24 @@ from adraster.raster.grid import Box, apply
 from adraster.raster.placement import pixel_areas
 from adraster.raster.scene import Patch, Scene
 from adraster.scoring.model import Model
+
+if TYPE_CHECKING:
+    from adraster.raster.areas.marks import Marks
+
+COLUMNS = (
+    *("rank", "peak_score", "mean_score", "area", "pixels", "bands", "peak_x", "peak_y"),
+    *("stand_out", "status", "description", "verdict"),
+)
+# The first measures of a piece count its pixels that were marked yes, and those beside a no.
+_MARKS = 2
+# What is left around a no goes with it, unless it has this many pixels for each one beside it.
+_REMNANT = 20
+
+
+def _marked(objects: Pieces) -> tuple[np.ndarray, np.ndarray]:
+    """Which objects the analyst wants, and which they do not."""
+    yes, beside_no = objects.sums[:, MEASURES].T[:_MARKS]
+    return yes > 0, (yes == 0) & (objects.sums[:, PIXELS] < _REMNANT * beside_no)
 
 
 @dataclass(frozen=True)
@@ -28,16 +47,24 @@ class Finder:
         self, patch: Patch, model: Model, box: Box, scores: np.ndarray, evidence: np.ndarray
     ) -> Pieces | None:
         """The pieces of a chunk that may matter. The patch has the model's margin."""
+        inner = box.within(box.grown(model.halo))
         mask = self.mask(scores, evidence)
+        yes = beside_no = np.zeros_like(mask)
+        if "yes" in patch.areas and model.rule and self.level is None:
+            yes, no = (patch.areas[name] & patch.valid for name in ("yes", "no"))
+            yes, beside_no = yes[inner], local_max(no, 1)[inner] > 0
+            mask = mask & ~no[inner] | yes
+            evidence = np.maximum(evidence, yes * np.float32(model.rule.edge))
         if not mask.any():
             return None
-        inner = box.within(box.grown(model.halo))
         bands = tuple(image[:, *inner][:, mask] for image in patch.images)
         bands = model.logarithms.of(bands) if model.logarithms else bands
-        pieces = pieces_of(mask, box, scores, evidence, np.concatenate(bands))
+        measures = [yes[mask], beside_no[mask], *(band for image in bands for band in image)]
+        pieces = pieces_of(mask, box, scores, evidence, measures)
         if self.top:
             return pieces
-        return pieces.take(np.flatnonzero(self.accepts(pieces, model) | pieces.on_border(box)))
+        wanted = self.accepts(pieces, model) | _marked(pieces)[0]
+        return pieces.take(np.flatnonzero(wanted | pieces.on_border(box)))
 
     def mask(self, scores: np.ndarray, evidence: np.ndarray) -> np.ndarray:
         return evidence > 0 if self.level is None else scores >= self.level
@@ -48,14 +75,15 @@ class Finder:
         return np.full(len(objects), True)
 
     def regions(self, scene: Scene, model: Model, parts: list[Pieces]) -> "Regions":
-        objects = joined(parts, sum(image.count for image in scene.images))
+        objects = joined(parts, _MARKS + sum(image.count for image in scene.images))
         pixels = objects.sums[:, PIXELS]
         middle = objects.sums[:, ROW] / pixels, objects.peak_positions[:, 1]
         areas = pixels * pixel_areas(scene.grid, *middle)
-        strong = self.accepts(objects, model)
+        yes, no = _marked(objects)
+        strong = self.accepts(objects, model) & ~no | yes
         merit = objects.stand_out(model.rule) if self.level is None else objects.peaks
-        order = np.lexsort((*objects.peak_positions.T[::-1], -merit))
-        order = order[areas[order] >= self.min_area * (1 - 1e-9)]
+        order = np.lexsort((*objects.peak_positions.T[::-1], -merit, ~strong))
+        order = order[((areas >= self.min_area * (1 - 1e-9)) & ~no | yes)[order]]
         count = int(strong[order].sum())
         order = order[: max(count, self.top or 0)]
         listed = min(len(order), self.top or count)
@@ -111,11 +139,30 @@ class Regions:
         listed = self.objects.take(np.arange(self.listed))
         return outlines_of(listed.runs, listed.owners)
 
-    def on_map(self) -> np.ndarray:
+    def table(self, marks: "Marks | None") -> tuple[np.ndarray, dict[str, Any]]:
+        """The outlines on the map, and the columns. Marks that no region stands for follow."""
         import shapely
 
-        transform = self.scene.grid.transform
-        return shapely.transform(self.outlines, lambda at: np.column_stack(apply(transform, *at.T)))
+        outlines, columns, scene = self.outlines, self.columns, self.scene
+        if marks:
+            shapes = shapely.transform(
+                marks.shapes, lambda at: at - (scene.crop.left, scene.crop.top)
+            )
+            wanted = shapely.STRtree(outlines[columns["verdict"] == "yes"])
+            shown = np.isin(np.arange(len(shapes)), wanted.query(shapes, "intersects")[0])
+            rest = ~(shown & (marks.verdicts == "yes")) & ~shapely.is_empty(shapes)
+            outlines = np.append(outlines, shapes[rest])
+            blanks = {"O": "", "f": np.nan, "i": 0}
+            extra = {
+                n: np.full(rest.sum(), blanks[c.dtype.kind], c.dtype) for n, c in columns.items()
+            }
+            extra["rank"] = np.arange(self.listed, len(outlines)) + 1
+            extra["status"][:], extra["verdict"][:] = "mark", marks.verdicts[rest]
+            columns = {name: np.append(column, extra[name]) for name, column in columns.items()}
+        transform = scene.grid.transform
+        return shapely.transform(
+            outlines, lambda at: np.column_stack(apply(transform, *at.T))
+        ), columns
 
     @cached_property
     def columns(self) -> dict[str, Any]:
@@ -123,7 +170,7 @@ class Regions:
         listed, images = self.objects.take(np.arange(self.listed)), self.scene.images
         sums, ranks = listed.sums, np.arange(1, self.listed + 1)
         splits = np.cumsum([image.count for image in images])[:-1]
-        means = np.split(sums[:, MEASURES].T / sums[:, PIXELS], splits)
+        means = np.split(sums[:, MEASURES].T[_MARKS:] / sums[:, PIXELS], splits)
         surprises = self.model.band_surprise(*means) if self.listed else means[-1]
         rows, cols = listed.peak_positions.T
         peak_x, peak_y = apply(self.scene.grid.transform, cols + 0.5, rows + 0.5)
@@ -141,5 +188,5 @@ class Regions:
             "stand_out": listed.stand_out(self.model.rule),
             "status": np.where(ranks <= self.count, "place", "candidate").astype(object),
             "description": plain_words(surprises, values, images),
-            "verdict": np.full(self.listed, "", object),
+            "verdict": np.where(_marked(listed)[0], "yes", "").astype(object),
         }

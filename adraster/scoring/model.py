@@ -19,9 +19,8 @@ class Fit:
 
     stages: tuple[Stage, ...]
     rule: PlaceRule
-    # Their result on the sample, and the pixels of it that scores are relative to.
-    statistic: np.ndarray
-    evidence: np.ndarray
+    # The stages' result on the sample, and the pixels of it that scores are relative to.
+    result: Block
     reference: np.ndarray
     # One row for each band of the last image: how far it is from what was expected, in deviations.
     band_surprise: Projection

@@ -31,6 +31,7 @@ from adraster.scoring.format1.context import FieldAndSpot, HighestRank, Standard
 from adraster.scoring.format1.migration import migrated
 from adraster.scoring.format1.neighbourhoods import NeighbourhoodMatcher
 from adraster.scoring.format1.residuals import ResidualEvidence, ResidualModel
+from adraster.scoring.learning import Learnt, Looks
 from adraster.scoring.methods import METHODS
 from adraster.scoring.model import Model
 from adraster.scoring.place_rule import PlaceRule
@@ -58,6 +59,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "softened": (Softened, "knee"),
     "oddness": (Oddness, "usual_contrast usual_rarity usual_score rarity_weight most"),
     "pixel-oddness": (PixelOddness, "usual gain"),
+    "learnt": (Learnt, "looks features machine most blur"),
     "place-rule": (PlaceRule, "edge share radius bridge least growth small_scene object_pixels"),
     "component-planes": (ComponentPlanes, "components"),
     "tile-lattice": (
@@ -81,6 +83,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "elliptical": (EllipticalModel, "projection weights factors constant"),
     "inflation": (Inflation, "coverages factors"),
     "kernel-machine": (KernelMachine, "centres weights sigma"),
+    "looks": (Looks, "components fine coarse knee flat"),
     "projection": (Projection, "mean scale matrix"),
     "provenance": (Provenance, "pixel_size typical"),
     "quadratic": (QuadraticModel, "projection weights"),

@@ -16,7 +16,7 @@ from adraster.errors import AdrasterError
 from adraster.raster.gdal.handles import allow_bare_images
 from adraster.raster.gdal.versions import Version
 from adraster.raster.grid import Box, Grid
-from adraster.raster.inputs.vectors import read_polygons
+from adraster.raster.inputs.vectors import Features, read_features
 from adraster.raster.layer import Graphs, Layer
 from adraster.raster.placement import map_crs, reproject_points, spread, to_map, to_pixels
 
@@ -54,7 +54,6 @@ class PolygonArea:
 
 
 def _burn(polygons: np.ndarray, box: Box) -> np.ndarray:
-
     polygons = polygons[shapely.area(polygons) > 0]
     if not len(polygons):
         return np.zeros(box.shape, bool)
@@ -63,28 +62,38 @@ def _burn(polygons: np.ndarray, box: Box) -> np.ndarray:
     return rasterize(polygons, box.shape, transform=corner, dtype="uint8").view(bool)
 
 
-def open_polygons(source: Any, grid: Grid, reference: str) -> tuple[PolygonArea, list[Path]]:
-    name, polygons, crs, files = read_polygons(source)
+def in_pixels(shapes: np.ndarray, features: Features, grid: Grid, reference: str) -> np.ndarray:
+    """Some of the features' shapes in the grid's columns and rows; None where one has no place."""
+    crs = features.crs
     if grid.rpcs and not (grid.georeferenced or grid.gcps) and crs:
         raise AdrasterError(
-            f"{reference} has only RPCs, which cannot place the polygons of {name}; "
+            f"{reference} has only RPCs, which cannot place the shapes of {features.name}; "
             "orthorectify it, or give a raster of the same size."
         )
-
-    any_given = len(polygons) > 0
     curved = bool(crs and map_crs(grid) and crs != grid.crs)
     if curved:
-        polygons = _densified(_near(polygons, grid, crs))
+        shapes = _densified(_near(shapes, grid, crs))
 
     def project(points: np.ndarray) -> np.ndarray:
-        return (
-            np.column_stack(to_pixels(grid, points[:, 0], points[:, 1], crs, wrap=curved))
-            + _TIE_BREAK
-        )
+        places = to_pixels(grid, points[:, 0], points[:, 1], crs, wrap=curved)
+        return np.column_stack(places) + _TIE_BREAK
 
-    if not shapely.is_empty(polygons).all():
-        polygons = shapely.transform(polygons, project)
-        polygons = polygons[np.isfinite(shapely.length(polygons))]
+    if shapely.get_num_coordinates(shapes).any():
+        shapes = shapely.transform(shapes, project)
+    with np.errstate(invalid="ignore"):
+        placed = np.isfinite(shapely.length(shapes) + shapely.bounds(shapes).sum(axis=1))
+    return np.where(placed, shapes, np.array(None))
+
+
+def open_polygons(source: Any, grid: Grid, reference: str) -> tuple[PolygonArea, list[Path]]:
+    features = read_features(source)
+    name, crs, files = features.name, features.crs, features.files
+    polygons = shapely.get_parts(shapely.get_parts(features.shapes))
+    polygons = polygons[~shapely.is_empty(polygons)]
+    if (shapely.get_dimensions(polygons) < 2).any():
+        raise AdrasterError(f"{name} holds points or lines, which have no area; buffer them first.")
+    any_given = len(polygons) > 0
+    polygons = in_pixels(polygons, features, grid, reference)
     polygons = shapely.get_parts(shapely.get_parts(shapely.make_valid(polygons)))
     polygons = polygons[shapely.area(polygons) > 0]
     shapely.prepare(polygons)
@@ -110,7 +119,7 @@ def open_polygons(source: Any, grid: Grid, reference: str) -> tuple[PolygonArea,
 
 def _densified(polygons: np.ndarray) -> np.ndarray:
     """With extra vertices on long edges, which another projection bends."""
-    if shapely.is_empty(polygons).all():
+    if not shapely.get_num_coordinates(polygons).any():
         return polygons
     left, bottom, right, top = shapely.total_bounds(polygons)
     return shapely.segmentize(polygons, max(right - left, top - bottom) / 256 or 1)
@@ -122,9 +131,11 @@ def _near(polygons: np.ndarray, grid: Grid, crs: CRS) -> np.ndarray:
         map_crs(grid), crs, *to_map(grid, *(a.ravel() for a in spread(grid.box, 17)))
     )
     if not np.isfinite(x).any():
-        return polygons[:0]
+        return np.full(len(polygons), None)
     low, high = np.nanmin([x, y], axis=1), np.nanmax([x, y], axis=1)
     margin = (high - low) / 10
     frame = shapely.box(*(low - margin), *(high + margin))
-    polygons = polygons[shapely.intersects(shapely.envelope(polygons), frame)]
+    polygons = np.where(
+        shapely.intersects(shapely.envelope(polygons), frame), polygons, np.array(None)
+    )
     return shapely.intersection(shapely.make_valid(polygons), frame)

@@ -1,7 +1,8 @@
-"""Reading files of polygons. pyogrio and shapely load only when one is used."""
+"""Reading files of features. pyogrio and shapely load only when one is used."""
 
 import os
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -51,8 +52,20 @@ def is_vector(source: Any) -> bool:
         return False
 
 
-def read_polygons(source: Any) -> tuple[str, np.ndarray, CRS | None, list[Path]]:
-    """The printable name, the polygons, their CRS and the local files of a vector source."""
+@dataclass(frozen=True)
+class Features:
+    # Fit to print.
+    name: str
+    ids: np.ndarray
+    shapes: np.ndarray
+    columns: dict[str, np.ndarray]
+    crs: CRS | None
+    files: list[Path]
+    # Whether the file holds nothing else.
+    alone: bool
+
+
+def read_features(source: Any, with_columns: bool = False) -> Features:
     import pyogrio.raw
     import shapely
 
@@ -60,25 +73,28 @@ def read_polygons(source: Any) -> tuple[str, np.ndarray, CRS | None, list[Path]]
     name = location.name
     try:
         with quiet_pyogrio():
-            layers = [str(found) for found, kind in pyogrio.list_layers(location.path) if kind]
+            tables = pyogrio.list_layers(location.path)
+        layers = [str(found) for found, kind in tables if kind]
         if layer not in layers and (layer or len(layers) != 1):
             raise AdrasterError(
                 f"{name} has the layers {', '.join(layers) or '(none with shapes)'}; "
                 f"choose one as in '{name}{_LAYER}NAME'."
             )
         with quiet_pyogrio():
-            meta, _, shapes, _ = pyogrio.raw.read(
-                location.path, layer=layer or layers[0], columns=[], force_2d=True
+            meta, ids, shapes, values = pyogrio.raw.read(
+                location.path,
+                layer=layer or layers[0],
+                columns=None if with_columns else [],
+                force_2d=True,
+                return_fids=True,
             )
     except _pyogrio_errors() as error:
         reason = location.explain(error)
         raise AdrasterError(f"Cannot read {name} ({reason}); check the file.") from None
-    parts = shapely.get_parts(shapely.get_parts(shapely.from_wkb(shapes, on_invalid="ignore")))
-    parts = parts[~shapely.is_empty(parts)]
-    if (shapely.get_dimensions(parts) < 2).any():
-        raise AdrasterError(f"{name} holds points or lines, which have no area; buffer them first.")
     files = [location.file] if location.file else []
     files += [f for p in files for s in _SHAPEFILE_PARTS if (f := p.with_suffix(s)).exists()]
     crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
     known = crs and (crs.is_geographic or crs.is_projected) and "Undefined" not in crs.wkt[:40]
-    return name, parts, crs if known else None, files
+    columns = dict(zip(meta["fields"], values, strict=True))
+    shapes = shapely.from_wkb(shapes, on_invalid="ignore")
+    return Features(name, ids, shapes, columns, crs if known else None, files, len(tables) == 1)

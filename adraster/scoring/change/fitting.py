@@ -16,7 +16,7 @@ from adraster.scoring.change.evidence import (
     typical_energy,
 )
 from adraster.scoring.model import Fit
-from adraster.scoring.sample import Sample, thinned
+from adraster.scoring.sample import MIN_PIXELS, Sample, thinned
 from adraster.scoring.settings import ChangeSettings
 from adraster.scoring.stages import Block, PixelEvidence, Stage
 
@@ -40,6 +40,8 @@ def fit_change(sample: Sample, settings: ChangeSettings, progress: Callable[[flo
     ordinary = trimming.ordinary_pixels(
         sample, settings.trim, settings.seed, lambda done: progress(0.3 * done)
     )
+    if "yes" in sample.areas and np.count_nonzero(ordinary & ~sample.areas["yes"]) >= MIN_PIXELS:
+        ordinary = ordinary & ~sample.areas["yes"]
     index, few = np.flatnonzero(ordinary), thinned(ordinary, _ENOUGH_PIXELS)
     pair = Canonical.of(before, after, index)
     training = Training(before, after, index, np.flatnonzero(sample.core), pair)
@@ -54,16 +56,9 @@ def fit_change(sample: Sample, settings: ChangeSettings, progress: Callable[[flo
     margin = context_halo(settings.context)
     block = replace(block, images=()).padded(margin)
     add(Context.fit(settings.context, block, np.pad(few, margin)))
-    rule = change_rule(settings.context)
-    statistic, evidence = rule(block).inset(margin).planes
+    result = replace(block.inset(margin), images=sample.images)
 
     surprise = pair.band_residuals()
     surprise /= np.sqrt(pair.variances(surprise))[:, None]
-    return Fit(
-        tuple(stages),
-        rule,
-        statistic,
-        evidence,
-        sample.reference,
-        pair.moments.projection(surprise),
-    )
+    rule = change_rule(settings.context)
+    return Fit(tuple(stages), rule, result, sample.reference, pair.moments.projection(surprise))

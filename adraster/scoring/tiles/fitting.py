@@ -26,6 +26,7 @@ _TRIM_ROUNDS = 3
 _ENOUGH_PIXELS = 25_000
 _PAIRS = 5000
 _LEAST_TILES = 32
+_FAMILIAR_ONE_IN = 20
 
 
 def sample_halo(settings: TileSettings) -> int:
@@ -36,9 +37,11 @@ def sample_halo(settings: TileSettings) -> int:
 def fit_tiles(
     sample: Sample,
     dissimilar: Sample | None,
+    familiar: Sample | None,
     settings: TileSettings,
     progress: Callable[[float], None],
 ) -> Fit:
+    """The RBM unlearns the reference pixels of `dissimilar`, and learns those of `familiar`."""
     sample, ground, centres = _divide(sample, settings)
     (image,), block = sample.images, Block(sample.images, sample.valid)
     pixels = centres if settings.method.by_pixel else _enough(image, centres)
@@ -64,15 +67,14 @@ def fit_tiles(
         add(Surroundings.fit(settings.tile_size, block, np.pad(few, margin)))
         block = block.inset(margin)
         add(soften)
-        unlike = dissimilar and replace(
-            dissimilar, images=(soften.of(components(dissimilar.images[0], dissimilar.valid)),)
+        unlike, alike = (
+            other and replace(other, images=(soften.of(components(other.images[0], other.valid)),))
+            for other in (dissimilar, familiar)
         )
-        lattice = _fit_lattice(block.images[0], sample, ground, unlike, settings, progress)
+        lattice = _fit_lattice(block.images[0], sample, ground, unlike, alike, settings, progress)
         add(lattice, lambda done: progress(0.8 + 0.2 * done))
         add(Oddness.fit(block, few))
-    rule = tiles_rule(settings.tile_size)
-    statistic, evidence = rule(block).planes
-    return Fit(tuple(stages), rule, statistic, evidence, sample.reference, surprise)
+    return Fit(tuple(stages), tiles_rule(settings.tile_size), block, sample.reference, surprise)
 
 
 def _divide(sample: Sample, settings: TileSettings) -> tuple[Sample, np.ndarray, np.ndarray]:
@@ -82,11 +84,13 @@ def _divide(sample: Sample, settings: TileSettings) -> tuple[Sample, np.ndarray,
     a small --normal area, so the area is shared out like a chessboard between fit and calibration.
     """
     ground = sample.valid & sample.areas.get("normal", True)
-    if "dissimilar" in sample.areas:
-        ground &= ~sample.areas["dissimilar"]
+    if "yes" in sample.areas:
+        ground &= ~sample.areas["yes"]
     count = np.count_nonzero(ground & sample.core)
     if count < MIN_PIXELS:
-        raise AdrasterError("--dissimilar covers the ordinary ground too; draw it smaller.")
+        raise AdrasterError(
+            "What is marked as wanted covers the ordinary ground too; draw it smaller."
+        )
     # Pixels this plentiful move a Mahalanobis distance by under a twentieth of its deviation.
     plenty = settings.method.by_pixel and count > 30 * len(sample.images[0]) ** 1.5
     if "normal" in sample.areas and not plenty:
@@ -180,6 +184,7 @@ def _fit_lattice(
     sample: Sample,
     ground: np.ndarray,
     dissimilar: Sample | None,
+    familiar: Sample | None,
     settings: TileSettings,
     progress: Callable[[float], None],
 ) -> TileLattice:
@@ -199,8 +204,14 @@ def _fit_lattice(
     independent = 4 * np.count_nonzero(centres) / size**2
     # What the user calls normal is not second-guessed.
     suspects = None if "normal" in sample.areas else unlike
+    ordinary = OrdinaryTiles.of(tiles, independent, settings.trim, suspects)
+    if familiar:
+        extra = rng.choice(
+            _tiles_of(familiar, features, rng), tiles.shape[1] // _FAMILIAR_ONE_IN, axis=1
+        )
+        ordinary = replace(ordinary, features=np.hstack([ordinary.features, extra]))
     training = TileTraining(
-        OrdinaryTiles.of(tiles, independent, settings.trim, suspects),
+        ordinary,
         tiles[:, : draw.pairs] - tiles[:, draw.pairs : 2 * draw.pairs],
         features.groups,
         unlike,
@@ -214,7 +225,7 @@ def _tiles_of(sample: Sample, features: TileFeatures, rng: np.random.Generator) 
     """Features of tiles centred on the reference pixels, since a polygon may be a small object."""
     corners = _places(sample.reference, features.size, rng) - features.size // 2
     tiles, coverage = features(sample.images[0], sample.valid, corners)
-    if coverage.max() < 0.5:
+    if coverage.max() < 0.5 and not sample.areas:
         raise AdrasterError(
             f"--dissimilar has no room for a tile of {features.size} pixels; "
             "give more of it, or lower --tile-size."
