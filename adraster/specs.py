@@ -13,7 +13,8 @@ class Spec:
     """How an option is shown and checked.
 
     kind is one of: choice, integer, number, flag, text, bands, numbers, extent, area (a raster or
-    polygons), areas (several), marks (features with verdicts), model (a file to read) and output (a file to write).
+    polygons), areas (several), marks (features with verdicts), model (a file to read) and output
+    (a file to write).
     """
 
     kind: str

@@ -39,6 +39,7 @@ def product(folder: Path, **options: Any) -> Result:
         pair = (folder / f"{date}.tif" for date in ("before", "after"))
         scores = adraster.change(*pair, Path(scratch, "scores.tif"), **options).load()
     table = adraster.find_places(scores).table
+    table = table[table.status != "mark"]
     shapes = zip(table.geometry, table["rank"], strict=True)
     ranks = rasterize(shapes, scores.shape, transform=scores.rio.transform(), dtype="int32")
     return scores.values, ranks

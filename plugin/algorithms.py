@@ -93,6 +93,12 @@ class Job(_Algorithm):
             images.append(self.parameterAsRasterLayer(values, name, context))
             if images[-1] is None:
                 raise QgsProcessingException(self.invalidRasterError(values, name))
+        given = self.asMap(values, context)["inputs"]
+        self._recipe = {
+            "command": self._command,
+            "images": [image.source() for image in images],
+            "values": {n: v for n, v in given.items() if not self._is_output(n) and v is not None},
+        }
         selected_only = self.parameterAsBoolean(values, "SELECTED_ONLY", context)
         self._sources = sources = Sources(Path(self._scratch.name), images, selected_only)
         self._words = []
@@ -128,7 +134,7 @@ class Job(_Algorithm):
                 self._explain_flags(str(error), feedback)
                 raise
         feedback.setProgress(100)
-        style_on_load(outputs, context)
+        style_on_load(outputs, context, self._recipe | {"outputs": outputs})
         return outputs
 
     def _outputs(self, values: dict, context: QgsProcessingContext) -> dict[str, str]:
@@ -139,6 +145,9 @@ class Job(_Algorithm):
                 self._sources.protect_from(path)
                 outputs[parameter.name()] = path
         return outputs
+
+    def _is_output(self, name: str) -> bool:
+        return any(each.name() == name for each in self.destinationParameterDefinitions())
 
     def _flag(self, output: str) -> str:
         flags = {option.name.upper(): option.flag for option in manifest.options(self._command)}

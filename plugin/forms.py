@@ -24,6 +24,7 @@ from qgis.core import (
     QgsProcessingParameters,
     QgsProcessingParameterString,
     QgsProcessingParameterVectorDestination,
+    QgsProcessingParameterVectorLayer,
     QgsVariantUtils,
 )
 
@@ -31,7 +32,7 @@ from . import wording
 from .manifest import Option
 from .sources import Sources
 
-PLAIN = ("method",)
+PLAIN = ("method", "examples")
 _LARGEST_INTEGER = 2**31 - 1  # of a Qt spin box
 _POLYGONS = Qgis.ProcessingSourceType.VectorPolygon
 
@@ -79,6 +80,9 @@ def _input(option: Option, name: str, label: str, images: list[str]) -> Any:
     if kind == "area":
         types = [Qgis.ProcessingSourceType.Raster, _POLYGONS]
         return QgsProcessingParameterMapLayer(name, label, optional=True, types=types)
+    if kind == "marks":
+        any_shapes = [Qgis.ProcessingSourceType.VectorAnyGeometry]
+        return QgsProcessingParameterVectorLayer(name, label, any_shapes, optional=True)
     if kind == "areas":
         any_layer = Qgis.ProcessingSourceType.MapLayer
         return QgsProcessingParameterMultipleLayers(name, label, any_layer, optional=True)
@@ -117,13 +121,13 @@ def texts_for(
     read, kind, given = QgsProcessingParameters, option.kind, values.get(parameter.name())
     if given is None or QgsVariantUtils.isNull(given) or given in ("", []):
         return []
-    if kind in ("area", "areas"):
+    if kind in ("area", "areas", "marks"):
         layers = read.parameterAsLayerList(parameter, values, context)
         if len(layers) < (len(given) if isinstance(given, list) else 1):
             raise QgsProcessingException(
                 f"A layer of '{parameter.description()}' cannot be opened; check {given}."
             )
-        return [f"{option.flag}={sources.add(layer)}" for layer in layers]
+        return [f"{option.flag}={sources.add(layer, kind == 'marks')}" for layer in layers]
     if kind == "flag":
         return [option.flag] if read.parameterAsBoolean(parameter, values, context) else []
     if kind == "integer":

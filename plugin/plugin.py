@@ -7,8 +7,9 @@ from typing import Any
 
 from qgis.core import Qgis, QgsApplication
 from qgis.PyQt import sip
+from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QIcon
-from qgis.PyQt.QtWidgets import QPushButton
+from qgis.PyQt.QtWidgets import QDockWidget, QPushButton
 
 from . import engine, manifest, wording
 from .provider import Provider
@@ -20,6 +21,7 @@ class Plugin:
         self._provider: Any = None
         self._menu: Any = None
         self._notice: Any = None
+        self._dock: Any = None
         self._dialogs: list[Any] = []
 
     def initProcessing(self) -> None:
@@ -33,10 +35,28 @@ class Plugin:
         for command, title in wording.TITLES.items():
             action = self._menu.addAction(f"{title}…")
             action.triggered.connect(lambda _=False, command=command: self._open(command))
+        self._menu.addAction(wording.REVIEW).triggered.connect(lambda _=False: self.review())
         if engine.problem():
             self._ask_for_set_up()
 
+    def review(self) -> None:
+        from .review import Review
+
+        if self._dock is None:
+            self._dock = QDockWidget(wording.REVIEW)
+            self._dock.setObjectName("adraster_review")
+            self._dock.setWidget(Review(self._iface))
+            self._iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self._dock)
+        self._dock.show()
+        self._dock.widget().start()
+        self._dock.widget().setFocus()
+
     def unload(self) -> None:
+        if self._dock is not None:
+            self._dock.widget().stop()
+            self._iface.removeDockWidget(self._dock)
+            self._dock.deleteLater()
+            self._dock = None
         self._dismiss_notice()
         if self._menu is not None:
             self._iface.rasterMenu().removeAction(self._menu.menuAction())

@@ -13,6 +13,7 @@ from qgis.core import (
     QgsCoordinateTransformContext,
     QgsFeature,
     QgsFeatureRequest,
+    QgsField,
     QgsFields,
     QgsMapLayer,
     QgsProcessingException,
@@ -21,11 +22,13 @@ from qgis.core import (
     QgsRasterLayer,
     QgsRasterRange,
     QgsRectangle,
+    QgsVariantUtils,
     QgsVectorFileWriter,
     QgsVectorLayer,
     QgsVectorLayerFeatureSource,
     QgsWkbTypes,
 )
+from qgis.PyQt.QtCore import QMetaType
 
 from .child import Cancelled
 
@@ -42,12 +45,13 @@ class Sources:
         self._all_unplaced = all(map(_is_unplaced, images))
         self.images = list(map(self.add, images))
 
-    def add(self, layer: QgsMapLayer) -> str:
+    def add(self, layer: QgsMapLayer, marks: bool = False) -> str:
+        """A layer of `marks` keeps its points and its verdicts."""
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
         if parts.get("path"):
             self._layer_by_file[Path(parts["path"]).resolve()] = layer.name()
         if isinstance(layer, QgsVectorLayer):
-            return self._polygons(layer, parts)
+            return self._features(layer, parts, marks)
         if layer.providerType() != "gdal" or "/vsimem/" in layer.source():
             raise QgsProcessingException(
                 f"The layer '{layer.name()}' is not a file that GDAL can read (its provider is "
@@ -95,12 +99,12 @@ class Sources:
         self.views.append({"path": self._path(layer, ".vrt"), "name": layer.name(), **view})
         return self.views[-1]["path"]
 
-    def _polygons(self, layer: QgsVectorLayer, parts: dict) -> str:
-        if layer.geometryType() != Qgis.GeometryType.Polygon:
+    def _features(self, layer: QgsVectorLayer, parts: dict, marks: bool) -> str:
+        if layer.geometryType() != Qgis.GeometryType.Polygon and not marks:
             raise QgsProcessingException(
                 f"The layer '{layer.name()}' holds no polygons; buffer points and lines first."
             )
-        request = QgsFeatureRequest().setNoAttributes()
+        request = QgsFeatureRequest()
         if self._selected_only and layer.selectedFeatureCount():
             self.used_selection = True
             request.setFilterFids(layer.selectedFeatureIds())
@@ -108,7 +112,8 @@ class Sources:
             name = parts.get("layerName")
             return parts["path"] + (f"|layername={name}" if name else "")
         path, features = self._path(layer, ".gpkg"), QgsVectorLayerFeatureSource(layer)
-        self._exports.append(partial(_write_polygons, features, request, layer.crs(), path))
+        names = [name for name in layer.fields().names() if marks and name.lower() == "verdict"]
+        self._exports.append(partial(write_features, features, request, layer.crs(), names, path))
         return path
 
 
@@ -138,27 +143,33 @@ def _is_as_on_disk(layer: QgsVectorLayer, parts: dict) -> bool:
     )
 
 
-def _write_polygons(
+def write_features(
     features: QgsVectorLayerFeatureSource,
     request: QgsFeatureRequest,
     crs: QgsCoordinateReferenceSystem,
+    columns: list[str],
     path: str,
     feedback: QgsProcessingFeedback,
 ) -> None:
-    options = QgsVectorFileWriter.SaveVectorOptions()
+    """A GeoPackage of straight-edged shapes, with these columns as text."""
+    options, fields = QgsVectorFileWriter.SaveVectorOptions(), QgsFields()
     options.driverName, options.layerOptions = "GPKG", ["SPATIAL_INDEX=NO"]
-    kind, context = Qgis.WkbType.MultiPolygon, QgsCoordinateTransformContext()
-    writer = QgsVectorFileWriter.create(path, QgsFields(), kind, crs, context, options)
+    for name in columns:
+        fields.append(QgsField(name, QMetaType.Type.QString))
+    kind, context = Qgis.WkbType.Unknown, QgsCoordinateTransformContext()
+    writer = QgsVectorFileWriter.create(path, fields, kind, crs, context, options)
     try:
         for feature in features.getFeatures(request):
             if feedback.isCanceled():
                 raise Cancelled
-            for geometry in feature.geometry().coerceToType(kind):
-                bare = QgsFeature()
-                bare.setGeometry(geometry)
-                if not writer.addFeature(bare):
-                    raise QgsProcessingException(
-                        f"Cannot write {path} ({writer.errorMessage()}); free some disk space."
-                    )
+            plain, shape = QgsFeature(fields), feature.geometry()
+            shape.convertToStraightSegment()
+            plain.setGeometry(shape)
+            for name in columns:
+                plain[name] = "" if QgsVariantUtils.isNull(feature[name]) else str(feature[name])
+            if not writer.addFeature(plain):
+                raise QgsProcessingException(
+                    f"Cannot write {path} ({writer.errorMessage()}); free some disk space."
+                )
     finally:
         del writer  # only this closes the file

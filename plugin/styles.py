@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import json
 import math
 import re
 from collections.abc import Callable
@@ -33,6 +34,8 @@ from qgis.PyQt.QtGui import QColor
 _COLOURS = ("#ffe600", "#ff9500", "#f01e1e", "#c000d8")
 _CLEAR, _FAINT = "#00ffffff", "#90fff59b"
 _LABELLED_RANKS = 10
+# A layer of regions keeps the job that made it in this property, for the review.
+RECIPE = "adraster/recipe"
 
 
 def _tags(layer: QgsRasterLayer) -> dict[str, str]:
@@ -109,6 +112,10 @@ def style_regions(layer: QgsVectorLayer) -> None:
     outline.setDataDefinedProperty(QgsSymbolLayer.Property.Offset, offset)
     dashes = QgsProperty.fromExpression("if(status = 'candidate', 'dash', 'solid')")
     outline.setDataDefinedProperty(QgsSymbolLayer.Property.StrokeStyle, dashes)
+    colours = "CASE verdict WHEN 'yes' THEN '#39ff14' WHEN 'no' THEN '#8c8c8c' ELSE '#00e5ff' END"
+    outline.setDataDefinedProperty(
+        QgsSymbolLayer.Property.StrokeColor, QgsProperty.fromExpression(colours)
+    )
     layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol([outline])))
     layer.setDisplayExpression('"rank"')
     table = layer.attributeTableConfig()
@@ -130,19 +137,22 @@ _STYLES = {"FLAGS": style_flags, "OUTPUT": style_scores, "REGIONS": style_region
 
 
 class _Styler(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, style: Callable[[Any], None]) -> None:
+    def __init__(self, style: Callable[[Any], None], recipe: dict) -> None:
         super().__init__()
-        self._style = style
+        self._style, self._recipe = style, recipe
 
     def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
         self._style(layer)
+        if isinstance(layer, QgsVectorLayer):
+            layer.setCustomProperty(RECIPE, json.dumps(self._recipe))
         layer.triggerRepaint()
 
 
-def style_on_load(outputs: dict[str, str], context: QgsProcessingContext) -> None:
+def style_on_load(outputs: dict[str, str], context: QgsProcessingContext, recipe: dict) -> None:
     for height, (name, style) in enumerate(_STYLES.items()):
         if name in outputs and context.willLoadLayerOnCompletion(outputs[name]):
-            details, styler = context.layerToLoadOnCompletionDetails(outputs[name]), _Styler(style)
+            details = context.layerToLoadOnCompletionDetails(outputs[name])
+            styler = _Styler(style, recipe)
             details.layerSortKey = height
             details.setPostProcessor(styler)
             # `details` is a passing wrapper; the Python half must live as long as the C++ half.

@@ -7,6 +7,8 @@ TITLES = {
     "setup": "Set up the engine",
 }
 
+REVIEW = "Review places"
+
 _PAIR = {"BEFORE": "Earlier image", "AFTER": "Later image"}
 IMAGES = {"change": _PAIR, "tiles": {"INPUT": "Image"}, "compare": _PAIR}
 RESULTS = {"change": "Change scores", "tiles": "Tile scores", "compare": "Comparison"}
@@ -21,6 +23,7 @@ _LABELS = {
     "training": "RBM training",
     "visible": "RBM visible units",
     "gibbs_cycles": "RBM Gibbs cycles",
+    "examples": "Examples to learn from (points or polygons with a verdict of yes or no)",
     "truth": "Known changes (raster or polygons)",
     "flags": "Places as a mask",
     "regions": "Ranked regions",
@@ -57,6 +60,8 @@ _READING = """
 <p>The log gives the answer: so many places and their area, or that <b>nothing stands out</b>.</p>
 <p><b>Ranked regions</b> outlines each place. Open its attribute table and work down from rank 1.
 <b>Report</b> is a page with pictures of the top places.</p>
+<p><b>Raster > adraster > Review places</b> steps through them, and finds more like those that you
+confirm.</p>
 <p>In the scores, ordinary ground is transparent. Colours run from yellow (rare) to purple (rarest):
 a score of 3 is the top 1 in 1,000 of the ordinary ground, 4 the top 1 in 10,000.</p>
 <h3>Tips</h3>

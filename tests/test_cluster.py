@@ -9,12 +9,14 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
+import shapely
 from distributed import Client
 from rasterio.io import MemoryFile
 from scenes import AFTER, BEFORE, command_line, labelled, random_pair, read, run, write_pair
 
 import adraster
 from adraster.pipeline.workers import cluster as cluster_module
+from adraster.raster.outputs.vectors import write_polygons
 
 
 class Processes:
@@ -157,3 +159,15 @@ def test_clusters_that_cannot_do_the_work_are_refused(own_cluster, tmp_path, mon
     (shadow / "__init__.py").write_text("")
     (shadow / "_version.py").write_text("__version__ = '0.0.1'")
     attempt(r"has adraster 0\.0\.1")
+
+
+def test_examples_on_a_cluster(cluster, tmp_path):
+    before, after = random_pair()
+    after[0, 20:30, 20:30] += 400
+    pair, examples = write_pair(tmp_path, (before, after)), tmp_path / "marks.gpkg"
+    write_polygons(examples, [shapely.box(500_220, 5_199_720, 500_280, 5_199_780)], {}, None)
+    found = [
+        adraster.find_places(adraster.change(*pair, examples=examples, scheduler=address)).table
+        for address in (None, cluster.address)
+    ]
+    assert found[0].verdict.tolist() == ["yes"] and found[0].equals(found[1])

@@ -2,12 +2,13 @@
 
 A kernel machine f learns a correction to the unsupervised evidence e, from how each date looks:
 
-    e' = min(e, most) + f(looks, e)
+    e' = min(e, most) + f(looks, e) + bias
 
 It is a logistic regression whose log-odds are e' - edge, so a place's edge lies at even odds. Far
 from all that it was shown, f fades and the unsupervised evidence stands.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,13 +18,14 @@ from adraster.detectors.canonical import Moments
 from adraster.detectors.machine import KernelMachine
 from adraster.detectors.projection import Projection, select
 from adraster.kernels.current import turn
-from adraster.kernels.filters import local_mean
+from adraster.kernels.filters import local_max, local_mean
 from adraster.scoring.model import Fit
 from adraster.scoring.place_rule import labels_of
 from adraster.scoring.sample import Sample, thinned
 from adraster.scoring.stages import Block, through
 
 _COMPONENTS, _CENTRES, _POINTS = 3, 96, 8192
+_POINT_PIXELS = 12
 _LAMBDA, _SHARPNESS = 1e-3, 0.5
 # Evidence this far above the edge is as good as certain, and examples can still overrule it.
 _CERTAIN = 4.0
@@ -33,6 +35,7 @@ _WEIGHTS = {"yes": 1.0, "no": 0.7, "ordinary": 1.0, "scene": 0.6, "places": 0.0}
 _WEIGHTS_WITHOUT_YES = {"yes": 0.0, "no": 1.0, "ordinary": 1.0, "scene": 0.0, "places": 0.5}
 # Examples sharpen the evidence, so a place must stand out a little more.
 _STRICTER = 0.5
+_PRIOR_WEIGHT, _USUAL_SHARE, _RAREST = 0.4, 0.08, 0.005
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,10 @@ class Looks:
     """Each image's leading components, smoothed, and the logarithm of its roughness."""
 
     components: tuple[Projection, ...]
-    # Sigma and radius of the smoothing, and of the mean of the squared detail.
+    # Sigma and radius of the smoothing, of the squared detail's mean, and of the first's wide mean.
     fine: tuple[float, int] = (1.2, 3)
     coarse: tuple[float, int] = (2.5, 5)
+    wide: tuple[float, int] = (4.0, 8)
     knee: float = 3.0
     flat: float = 0.003
 
@@ -53,7 +57,7 @@ class Looks:
 
     @property
     def halo(self) -> int:
-        return self.fine[1] + self.coarse[1]
+        return max(self.fine[1] + self.coarse[1], self.wide[1])
 
     def __call__(self, block: Block) -> list[np.ndarray]:
         planes, invalid = [], block.invalid
@@ -62,7 +66,11 @@ class Looks:
             own = [x / np.sqrt(np.sqrt(1 + np.square(x / np.float32(self.knee)))) for x in own]
             smooth = [local_mean(plane, invalid, *self.fine) for plane in own]
             detail = local_mean(block.zeroed(np.square(own[0] - smooth[0])), invalid, *self.coarse)
-            planes += [*smooth, np.log(detail + np.float32(self.flat))]
+            planes += [
+                *smooth,
+                local_mean(own[0], invalid, *self.wide),
+                np.log(detail + np.float32(self.flat)),
+            ]
         return planes
 
 
@@ -75,8 +83,9 @@ class Learnt:
     features: Projection
     machine: KernelMachine
     most: float
+    bias: float = 0.0
     # Sigma and radius of the smoothing of f.
-    blur: tuple[float, int] = (1.2, 3)
+    blur: tuple[float, int] = (2.0, 4)
 
     @property
     def halo(self) -> int:
@@ -87,7 +96,7 @@ class Learnt:
 
     def of(self, block: Block, described: np.ndarray) -> Block:
         correction = block.zeroed(self.features.map(self.machine.decision, [described]))
-        evidence = np.minimum(described[-1], np.float32(self.most))
+        evidence = np.minimum(described[-1], np.float32(self.most)) + np.float32(self.bias)
         evidence += local_mean(correction, block.invalid, *self.blur)
         return block.with_planes(evidence, evidence)
 
@@ -112,6 +121,9 @@ def learnt(fit: Fit, sample: Sample, shown: Sample, size: int, seed: int) -> Fit
     if shown is not sample:
         marked = describe(through(fit.stages, Block(shown.images, shown.valid)))
     yes = shown.areas["yes"] & shown.core
+    if np.count_nonzero(yes) <= _POINT_PIXELS * (labels_of(yes).max(initial=0) + 1):
+        # Points alone show too little of their objects' variety.
+        yes = (local_max(yes, 1) > 0) & shown.core
     groups = {
         "yes": (marked, yes),
         "no": (marked, shown.areas["no"] & shown.core & ~yes),
@@ -141,7 +153,16 @@ def learnt(fit: Fit, sample: Sample, shown: Sample, size: int, seed: int) -> Fit
     stage = Learnt(looks, features, KernelMachine(centres, found, sigma), most)
     padded = np.pad(described, [(0, 0), (margin, margin), (margin, margin)])
     result = stage.of(fit.result.padded(margin), padded).inset(margin)
-    rule = replace(rule, share=0.0, radius=0, least=rule.least + _STRICTER * bool(yes.any()))
+    if yes.any():
+        # Examples are half yes, which a scene seldom is: the rarer a class, the more it must show.
+        share = max(float(np.mean(result.planes[1][sample.core] > rule.edge)), _RAREST)
+        bias = _PRIOR_WEIGHT * math.log(share / _USUAL_SHARE)
+        stage, result = (
+            replace(stage, bias=bias),
+            result.with_planes(*[result.planes[1] + bias] * 2),
+        )
+        rule = replace(rule, least=rule.least + _STRICTER)
+    rule = replace(rule, share=0.0, radius=0, bridge=min(rule.bridge, 1))
     return replace(fit, stages=(*fit.stages, stage), rule=rule, result=result)
 
 

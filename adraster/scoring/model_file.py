@@ -59,7 +59,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "softened": (Softened, "knee"),
     "oddness": (Oddness, "usual_contrast usual_rarity usual_score rarity_weight most"),
     "pixel-oddness": (PixelOddness, "usual gain"),
-    "learnt": (Learnt, "looks features machine most blur"),
+    "learnt": (Learnt, "looks features machine most bias blur"),
     "place-rule": (PlaceRule, "edge share radius bridge least growth small_scene object_pixels"),
     "component-planes": (ComponentPlanes, "components"),
     "tile-lattice": (
@@ -83,7 +83,7 @@ KINDS: dict[str, tuple[type, str]] = {
     "elliptical": (EllipticalModel, "projection weights factors constant"),
     "inflation": (Inflation, "coverages factors"),
     "kernel-machine": (KernelMachine, "centres weights sigma"),
-    "looks": (Looks, "components fine coarse knee flat"),
+    "looks": (Looks, "components fine coarse wide knee flat"),
     "projection": (Projection, "mean scale matrix"),
     "provenance": (Provenance, "pixel_size typical"),
     "quadratic": (QuadraticModel, "projection weights"),

@@ -4,33 +4,24 @@ It saves a screenshot of each step and `seen.json` in the working directory, whi
 and the two images.
 """
 
-import json
-import os
-import traceback
 from pathlib import Path
 
 import processing
-import pyplugin_installer
+from desktop_rig import begin, layers, open_the_sample, screenshot
 from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
 from qgis.core import QgsApplication, QgsProject
 from qgis.gui import QgsProcessingAlgorithmDialogBase
-from qgis.PyQt.QtCore import Qt, QTimer
+from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import (
     QApplication,
     QDockWidget,
     QGroupBox,
     QPushButton,
     QScrollArea,
-    QToolBar,
 )
 from qgis.utils import iface, unloadPlugin
 
 seen = {}
-
-
-def screenshot(name):
-    yield 1500
-    QApplication.primaryScreen().grabWindow(0).save(f"{name}.png")
 
 
 def click_notice(text):
@@ -50,32 +41,8 @@ def finish(dialog):
     yield 500
 
 
-def layers():
-    return QgsProject.instance().layerTreeRoot().layerOrder()
-
-
-def show_in_true_colour(layer):
-    renderer = layer.renderer()
-    renderer.setRedBand(3)
-    renderer.setBlueBand(1)
-    for colour in ("red", "green", "blue"):
-        stretch = getattr(renderer, f"{colour}ContrastEnhancement")()
-        stretch.setMinimumValue(0)
-        stretch.setMaximumValue(2400)
-
-
 def tour():
-    window = iface.mainWindow()
-    window.setGeometry(QApplication.primaryScreen().geometry())
-    for bar in window.findChildren(QToolBar):
-        if bar.parent() is window:
-            bar.setVisible(bar.objectName() in ("mFileToolBar", "mMapNavToolBar"))
-    for dock in window.findChildren(QDockWidget):
-        dock.setVisible(dock.objectName() == "Layers")
-    for name in ("before", "after"):
-        show_in_true_colour(iface.addRasterLayer(str(Path(f"{name}.tif").absolute()), name))
-    iface.layerTreeView().collapseAllNodes()
-    pyplugin_installer.instance().installFromZipFile(str(Path("adraster_qgis.zip").absolute()))
+    window = open_the_sample()
     yield from screenshot("1-installed")
 
     dialog = click_notice("Set up the engine")
@@ -142,17 +109,4 @@ def tour():
     seen["unloaded"] = QgsApplication.processingRegistry().providerById("adraster") is None
 
 
-def advance(steps):
-    """Each step yields the milliseconds to leave to QGIS before the next."""
-    try:
-        return QTimer.singleShot(next(steps), lambda: advance(steps))
-    except StopIteration:
-        pass
-    except Exception:
-        seen["error"] = traceback.format_exc()
-        QApplication.primaryScreen().grabWindow(0).save("error.png")
-    Path("seen.json").write_text(json.dumps(seen))
-    os._exit(0)
-
-
-QTimer.singleShot(1000, lambda: advance(tour()))
+begin(tour(), seen)

@@ -19,18 +19,44 @@ def path_without_uv(folder):
     return str(folder)
 
 
+def visit(script, archive, folder, environment):
+    """What a script saw in the desktop."""
+    for file in (archive, rig.BEFORE, rig.AFTER):
+        shutil.copy(file, folder)
+    here = Path(__file__).parent
+    environment = {name: value for name, value in environment.items() if name != "QT_QPA_PLATFORM"}
+    environment["PYTHONPATH"] = os.pathsep.join([environment.get("PYTHONPATH", ""), str(here)])
+    screen = ["timeout", "400", "xvfb-run", "-a", "-s", "-screen 0 1600x800x24 -nolisten tcp"]
+    qgis = [shutil.which("qgis"), "--nologo", "--noversioncheck", "--profiles-path", folder]
+    subprocess.run(
+        [*screen, *qgis, "--code", here / script], env=environment, cwd=folder, check=True
+    )
+    seen = json.loads((folder / "seen.json").read_text())
+    assert "error" not in seen, seen["error"]
+    return seen
+
+
+def test_review(archive, tmp_path):
+    environment = rig.fresh_profile(tmp_path)
+    seen = visit("review_tour.py", archive, tmp_path, environment)
+    assert seen["at first"][0] == [] and seen["at first"][1].startswith("Place 1 of")
+    assert all(seen["zoomed"]) and seen["flickers"]
+    marks, title = seen["marked"]
+    assert marks == [["mark", "yes"], ["place", "no"], ["place", "yes"], ["place", "yes"]]
+    assert title.startswith("Place 4 of")
+    marks, answer = seen["next round"]
+    assert marks == [["mark", "no"]] + [["place", "yes"]] * 3 and "places stand out" in answer
+    assert seen["is new"] and seen["unmarked"] and seen["missed"] == ["yes"]
+    assert seen["without regions"].startswith("Run a job")
+
+    marks, title = visit("review_tour.py", archive, tmp_path, environment)["at first"]
+    assert marks == seen["marked"][0] and title.startswith("Place 4 of")
+
+
 def test_first_use(archive, tmp_path):
     environment = rig.fresh_profile(tmp_path) | {"PATH": path_without_uv(tmp_path / "bin")}
-    del environment["ADRASTER_PYTHON"], environment["QT_QPA_PLATFORM"]
-    for file in (archive, rig.BEFORE, rig.AFTER):
-        shutil.copy(file, tmp_path)
-    screen = ["timeout", "400", "xvfb-run", "-a", "-s", "-screen 0 1600x800x24 -nolisten tcp"]
-    qgis = [shutil.which("qgis"), "--nologo", "--noversioncheck", "--profiles-path", tmp_path]
-    tour = Path(__file__).with_name("desktop_tour.py")
-    subprocess.run([*screen, *qgis, "--code", tour], env=environment, cwd=tmp_path, check=True)
-
-    seen = json.loads((tmp_path / "seen.json").read_text())
-    assert "error" not in seen, seen["error"]
+    del environment["ADRASTER_PYTHON"]
+    seen = visit("desktop_tour.py", archive, tmp_path, environment)
     assert set(list(seen["layers"])[:2]) == {"Ranked regions", "Change scores"}
     assert "Top 1 in 1,000 of this scene's ordinary ground" in seen["legend"]
     assert seen["unloaded"]

@@ -51,7 +51,7 @@ def test_the_form_has_every_option_of_the_command_line(command):
         for name, each in parameters.items()
         if not (each.isDestination() or each.flags() & Qgis.ProcessingParameterFlag.Advanced)
     }
-    assert plain - {"METHOD"} == images
+    assert plain - {"METHOD", "EXAMPLES"} == images
     assert "adraster" not in sys.modules
 
 
@@ -200,7 +200,8 @@ def test_results_load_styled(project):
     flagged = rig.pixels(flags.source()) == 1
     assert flagged.any() and drawn(scores)[flagged].mean() > 0.9 and (drawn(flags) == flagged).all()
     assert [label for label, _ in scores.renderer().legendSymbologyItems()][:3] == [
-        "Ordinary", "As high as the edge of a place", "Top 1 in 1,000 of this scene's ordinary ground",
+        "Ordinary", "As high as the edge of a place",
+        "Top 1 in 1,000 of this scene's ordinary ground",
     ]  # fmt: skip
     assert [each.layerType() for each in regions.renderer().symbol().symbolLayers()] == [
         "SimpleLine"

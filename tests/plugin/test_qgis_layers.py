@@ -164,3 +164,15 @@ def test_images_without_georeferencing_stay_where_qgis_draws_them(tmp_path):
     assert extent.contains(QgsVectorLayer(result["REGIONS"]).extent())
     empty_rows = np.isnan(rig.pixels(result["OUTPUT"])).all(axis=1)
     assert empty_rows[:10].all() and not empty_rows[12:].any()
+
+
+def test_examples_from_a_scratch_layer_of_points():
+    layer = QgsVectorLayer("Point?crs=EPSG:32633&field=Verdict:boolean", "clicks", "memory")
+    for wanted, box in ((True, WEST), (None, WEST.scaled(0.1)), (False, EAST)):
+        feature = rig.QgsFeature(layer.fields())
+        feature.setGeometry(rig.QgsGeometry.fromPointXY(box.center()))
+        feature["Verdict"] = wanted
+        layer.dataProvider().addFeature(feature)
+    feedback = rig.Feedback()
+    rig.run("change", QUICK | {"EXAMPLES": layer}, feedback)
+    assert "Learnt from 1 yes and 1 no" in feedback.textLog()
