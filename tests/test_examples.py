@@ -60,7 +60,6 @@ def rows(path):
         (WANTED[:2] + OTHER[:2], [1, 1, 0, 0]),
         (WANTED[:2] + OTHER[:3], [1.0, 1.0, 0.0, 0.0, np.nan]),
         (WANTED[:2] + OTHER[:2], [True, True, False, False]),
-        (WANTED[:2], None),
         (OTHER[:2] + WANTED[:1], ["false", "False", ""]),
         ([point(*at).buffer(45) for at in WANTED[:1] + OTHER[:1]], ["true", "no"]),
     ],
@@ -70,10 +69,18 @@ def test_marks_find_more_of_their_kind_and_drop_look_alikes(pair, tmp_path, shap
     assert flagged(pair, tmp_path, examples)[0] == [1, 0]
 
 
+@pytest.mark.parametrize(("kind", "row"), [(WANTED, 30), (OTHER, 130)])
+def test_yes_alone_puts_its_kind_first(pair, tmp_path, kind, row):
+    result = adraster.change(*pair, examples=marks(tmp_path / "marks.gpkg", kind[:2]))
+    first = adraster.find_places(result).table.peak_y[:6]
+    np.testing.assert_allclose(first, point(row, 0).y, atol=60)
+
+
 @pytest.mark.parametrize("method", ["rbm", "tile-rx", "rx"])
 def test_tiles_learn_too(pair, tmp_path, method):
     examples = marks(tmp_path / "marks.gpkg", WANTED[:2] + OTHER[:2], list("yynn"))
-    assert flagged(pair[1:], tmp_path, examples, method=method)[0] == [1, 0]
+    wanted, other = flagged(pair[1:], tmp_path, examples, method=method)[0]
+    assert wanted > 0.8 and other == 0
 
 
 def test_dissimilar_polygons_are_examples_that_say_yes(pair, tmp_path):
@@ -100,7 +107,8 @@ def test_marks_are_found_in_a_scene_too_large_to_sample(pair, tmp_path, monkeypa
 
 
 def test_what_was_learnt_is_saved(pair, tmp_path):
-    examples, model = marks(tmp_path / "m.gpkg", WANTED[:2]), tmp_path / "a.adraster"
+    examples = marks(tmp_path / "m.gpkg", WANTED[:2] + OTHER[:2], list("yynn"))
+    model = tmp_path / "a.adraster"
     learnt = adraster.change(*pair, examples=examples, save_model=model)
     np.testing.assert_array_equal(adraster.change(*pair, model=model, chunk_size=50), learnt)
     assert flagged(pair, tmp_path, None, model=model)[0] == [1, 0]

@@ -26,7 +26,7 @@ from adraster.scoring.stages import Block, through
 
 _COMPONENTS, _CENTRES, _POINTS = 3, 96, 8192
 _POINT_PIXELS = 12
-_LAMBDA, _SHARPNESS = 1e-3, 0.5
+_LAMBDA, _SHARPNESS = 1e-3, 0.8
 # Evidence this far above the edge is as good as certain, and examples can still overrule it.
 _CERTAIN = 4.0
 # The say of each kind of pixel. The scene as a whole counts as unwanted too, so that what is odd
