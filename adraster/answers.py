@@ -88,6 +88,10 @@ def find_places(scores: xr.DataArray) -> Places:
         with open_workers(job.options.scheduler) as workers:
             find_regions(job, workers, silent)
     assert job.regions is not None
-    outlines, columns = job.regions.table(job.marks)
-    table = pd.DataFrame(columns | {"geometry": outlines})
+    from shapely import from_wkb
+
+    from adraster.places.table import table_of
+
+    outlines, columns = table_of(job.regions, job.marks)
+    table = pd.DataFrame(columns | {"geometry": from_wkb(outlines)})
     return Places(job.answer, job.regions.count, job.regions.area, table, job.scene.grid.crs)

@@ -100,9 +100,10 @@ def _write_regions(
     if options.json:
         outputs.staged(options.json).write_text(json.dumps(job.as_dict(regions), indent=1) + "\n")
     if options.regions:
+        from adraster.places.table import table_of
+
         path = outputs.staged(options.regions)
-        outlines, columns = regions.table(job.marks)
-        write_polygons(path, list(outlines), columns, job.scene.grid.crs)
+        write_polygons(path, *table_of(regions, job.marks), job.scene.grid.crs)
     if options.report:
         from adraster.report.job_page import write_report
 

@@ -39,6 +39,8 @@ JOBS = {
     **{name: f"{_CHANGE} --method {name}" for name in (*_GAUSSIAN, "svm-weighted")},
     "unaligned": f"{_CHANGE} --shift 0",
     "regions": f"{_CHANGE} --flags flags.tif --regions regions.gpkg",
+    "threshold": f"{_CHANGE} --flags flags.tif --regions regions.gpkg --false-alarm-rate 0.05",
+    "examples": f"{_CHANGE} --examples marks.gpkg",
     "report": f"{_CHANGE} --report report.html",
     "save-model": f"{_CHANGE} --save-model model.adraster",
     "model": f"{_CHANGE} --model model.adraster",
@@ -53,7 +55,10 @@ JOBS = {
 
 
 def prepare(before: Path, after: Path, folder: Path) -> None:
-    """A coarse mask, the later image half a pixel off its grid, and a table of four jobs."""
+    """A coarse mask, the later image half a pixel off its grid, marks, and a table of jobs."""
+    import pyogrio.raw
+    import shapely
+
     with rasterio.open(before) as image:
         a, b, c, d, e, f = image.transform[:6]
         classes = (np.indices((image.height // 2, image.width // 2)) // 40).sum(axis=0) % 8
@@ -64,6 +69,10 @@ def prepare(before: Path, after: Path, folder: Path) -> None:
     rasterio.shutil.copy(after, folder / "moved.vrt", driver="VRT")
     with rasterio.open(folder / "moved.vrt", "r+") as moved:
         moved.transform = rasterio.Affine(a, b, c + a / 2, d, e, f + e / 2)
+    corners = np.random.default_rng(0).random((2, 20)) * [[size["width"]], [size["height"]]] * 2
+    points = shapely.to_wkb(shapely.points(c + a * corners[0], f + e * corners[1]))
+    place = {"geometry_type": "Point", "crs": coarse["crs"] and coarse["crs"].to_wkt()}
+    pyogrio.raw.write(folder / "marks.gpkg", points, [np.arange(20) % 2], ["verdict"], **place)
     with (folder / "jobs.csv").open("w", newline="") as table:
         rows = [(before, after, f"batch/{job}.tif") for job in range(4)]
         csv.writer(table).writerows([("before", "after", "output"), *rows])

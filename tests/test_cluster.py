@@ -165,7 +165,9 @@ def test_examples_on_a_cluster(cluster, tmp_path):
     before, after = random_pair()
     after[0, 20:30, 20:30] += 400
     pair, examples = write_pair(tmp_path, (before, after)), tmp_path / "marks.gpkg"
-    write_polygons(examples, [shapely.box(500_220, 5_199_720, 500_280, 5_199_780)], {}, None)
+    write_polygons(
+        examples, shapely.to_wkb([shapely.box(500_220, 5_199_720, 500_280, 5_199_780)]), {}, None
+    )
     found = [
         adraster.find_places(adraster.change(*pair, examples=examples, scheduler=address)).table
         for address in (None, cluster.address)

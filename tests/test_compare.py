@@ -92,7 +92,7 @@ def test_each_method_matches_change(tmp_path, pair, monkeypatch):
 def test_forms_of_truth_agree(tmp_path, pair, quick):
     polygon = shapely.box(500_700, 5_199_480, 500_900, 5_199_600)
     crs = rasterio.CRS.from_string(PLACE["crs"])
-    write_polygons(tmp_path / "truth.gpkg", [polygon], {"id": np.ones(1)}, crs)
+    write_polygons(tmp_path / "truth.gpkg", shapely.to_wkb([polygon]), {"id": np.ones(1)}, crs)
     forms = [
         write(tmp_path / "ones.tif", labels()),
         write(tmp_path / "white.tif", labels(255)),

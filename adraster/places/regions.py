@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from adraster.raster.grid import Box, apply
 from adraster.raster.placement import pixel_areas
 from adraster.raster.scene import Patch, Scene
 from adraster.scoring.model import Model
-
-if TYPE_CHECKING:
-    from adraster.raster.areas.marks import Marks
 
 COLUMNS = (
     *("rank", "peak_score", "mean_score", "area", "pixels", "bands", "peak_x", "peak_y"),
@@ -131,38 +128,12 @@ class Regions:
     def _rows(self) -> np.ndarray:
         return self.objects.runs[:, 0].astype(np.int64)
 
-    @cached_property
-    def outlines(self) -> np.ndarray:
-        """Of the listed regions, in pixel coordinates."""
+    def outlines(self, index: np.ndarray) -> np.ndarray:
+        """Of these regions, in pixel coordinates."""
         from adraster.places.outlines import outlines_of
 
-        listed = self.objects.take(np.arange(self.listed))
-        return outlines_of(listed.runs, listed.owners)
-
-    def table(self, marks: "Marks | None") -> tuple[np.ndarray, dict[str, Any]]:
-        """The outlines on the map, and the columns. Marks that no region stands for follow."""
-        import shapely
-
-        outlines, columns, scene = self.outlines, self.columns, self.scene
-        if marks:
-            shapes = shapely.transform(
-                marks.shapes, lambda at: at - (scene.crop.left, scene.crop.top)
-            )
-            wanted = shapely.STRtree(outlines[columns["verdict"] == "yes"])
-            shown = np.isin(np.arange(len(shapes)), wanted.query(shapes, "intersects")[0])
-            rest = ~(shown & (marks.verdicts == "yes")) & ~shapely.is_empty(shapes)
-            outlines = np.append(outlines, shapes[rest])
-            blanks = {"O": "", "f": np.nan, "i": 0}
-            extra = {
-                n: np.full(rest.sum(), blanks[c.dtype.kind], c.dtype) for n, c in columns.items()
-            }
-            extra["rank"] = np.arange(self.listed, len(outlines)) + 1
-            extra["status"][:], extra["verdict"][:] = "mark", marks.verdicts[rest]
-            columns = {name: np.append(column, extra[name]) for name, column in columns.items()}
-        transform = scene.grid.transform
-        return shapely.transform(
-            outlines, lambda at: np.column_stack(apply(transform, *at.T))
-        ), columns
+        chosen = self.objects.take(index)
+        return outlines_of(chosen.runs, chosen.owners)
 
     @cached_property
     def columns(self) -> dict[str, Any]:

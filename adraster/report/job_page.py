@@ -33,7 +33,8 @@ def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: W
     titles = ("Before", "After") if len(scene.images) == 2 else ("Image",)
     views = {t: View.of(scene, image) for t, image in zip(titles, scene.images, strict=True)}
     count = min(regions.listed, job.options.top or DEFAULT_CHIPS, MAX_CHIPS)
-    boxes = [_chip_box(regions, n) for n in range(count)]
+    outlines = regions.outlines(np.arange(count))
+    boxes = [_chip_box(outline, scene.grid.shape) for outline in outlines]
 
     # Read here, not by the workers, which may not see the output's disk.
     written = open_scene([layer], nodata=[math.nan])
@@ -41,7 +42,7 @@ def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: W
     chips = {title: _chips(view, boxes, scores, level, workers) for title, view in views.items()}
     chips["Score"] = [score_picture(chip, level) for chip in scores]
     pooled = _calibrated(read_overview(layer, MAP_SIDE), job)
-    middles = shapely.get_coordinates(shapely.point_on_surface(regions.outlines[:count]))
+    middles = shapely.get_coordinates(shapely.point_on_surface(outlines))
     write_page(
         page,
         "job.html",
@@ -50,7 +51,7 @@ def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: W
         level=level,
         legend=_legend(level),
         overview=overview_map(job, regions, list(views.values()), pooled, middles, workers),
-        places=[_place(regions, n, box) for n, box in enumerate(boxes)],
+        places=[_place(regions, n, outlines[n], box) for n, box in enumerate(boxes)],
         kept=regions.listed,
         chips=chips,
     )
@@ -66,15 +67,10 @@ def _calibrated(values: np.ndarray, job: Job) -> np.ndarray:
     return np.where(np.isnan(values), np.nan, job.model.calibrated(np.nan_to_num(values)))
 
 
-def _peak(regions: Regions, n: int) -> tuple[int, int]:
-    row, col = regions.objects.peak_positions[n].tolist()
-    return row, col
-
-
-def _chip_box(regions: Regions, n: int) -> Box:
+def _chip_box(outline: Any, shape: tuple[int, int]) -> Box:
     """A square that holds the whole region and its surroundings, as far as the scene goes."""
-    left, top, right, bottom = map(int, regions.outlines[n].bounds)
-    extent, shape = max(right - left, bottom - top), regions.scene.grid.shape
+    left, top, right, bottom = map(int, outline.bounds)
+    extent = max(right - left, bottom - top)
     side = max(min(2 * extent, extent * 9 // 8 + 80, max(shape)), _LEAST_CHIP)
     top, left = (
         max(0, min(centre - side // 2, length - side))
@@ -113,10 +109,10 @@ def _one_in(score: float) -> str:
     return f"{10**score:,.0f}" if score < 5.99 else f"{10**score:.0e}".replace("e+0", "e")
 
 
-def _place(regions: Regions, n: int, box: Box) -> dict[str, Any]:
-    grid, visible = regions.scene.grid, regions.outlines[n]
+def _place(regions: Regions, n: int, visible: Any, box: Box) -> dict[str, Any]:
+    grid = regions.scene.grid
     place = {name: column[n] for name, column in regions.columns.items()}
-    row, col = _peak(regions, n)
+    row, col = regions.objects.peak_positions[n]
     if (step := chip_step(box)) > 1:  # detail finer than the chip's would only swell the page
         parts = shapely.get_rings(shapely.get_parts(visible))
         visible = shapely.simplify(shapely.polygons(parts[shapely.length(parts) > 8 * step]), step)

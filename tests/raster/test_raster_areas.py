@@ -116,13 +116,15 @@ def test_areas_that_cannot_be_meant_are_refused(save, save_shapes, read, pixels)
 def test_written_polygons_land_on_their_pixels(save, read, pixels, tmp_path, name):
     image, path = save("a.tif", pixels), tmp_path / name
     crs = open_scene([image]).grid.crs
-    write_polygons(path, [FIELD], {"rank": np.array([1]), "band": np.array(["=1+1"])}, crs)
+    write_polygons(
+        path, shapely.to_wkb([FIELD]), {"rank": np.array([1]), "band": np.array(["=1+1"])}, crs
+    )
     assert (read(image, masks=[path]).valid == ~INSIDE).all()
     assert [column[0] for column in pyogrio.raw.read(path)[3]] == [1, "=1+1"]
     if name == "r.geojson":
         ring = json.loads(path.read_text())["features"][0]["geometry"]["coordinates"][0][0]
         assert ring[0] == pytest.approx([15.0, 45.15], abs=0.01)
-    write_polygons(path.with_stem("none"), [], {"rank": np.array([], int)}, crs)
+    write_polygons(path.with_stem("none"), np.empty(0, object), {"rank": np.array([], int)}, crs)
     assert pyogrio.read_info(path.with_stem("none"))["features"] == 0
 
 

@@ -2,9 +2,7 @@
 
 import io
 import os
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rasterio.crs import CRS
@@ -39,17 +37,15 @@ def check_polygon_path(path: str | os.PathLike[str], grid: Grid) -> None:
 
 def write_polygons(
     path: str | os.PathLike[str],
-    geometries: Sequence[Any],
+    outlines: np.ndarray,
     fields: dict[str, np.ndarray],
     crs: CRS | None,
     layer: str = "regions",
 ) -> None:
-    """Write shapely polygons, given in `crs`. GeoJSON is reprojected to WGS 84."""
+    """Write polygons as WKB, given in `crs`. GeoJSON is reprojected to WGS 84."""
     import pyogrio.raw
-    import shapely
 
     driver = _DRIVERS[Path(path).suffix.lower()]
-    shapes = np.array(geometries, dtype=object)
     # RFC 7946 makes GDAL reproject, orient the rings and cut at the antimeridian.
     options = {"RFC7946": "YES", "COORDINATE_PRECISION": "9"} if driver == "GeoJSON" else {}
     # GDAL does not report every failed write to a disk, so it writes to memory.
@@ -57,7 +53,7 @@ def write_polygons(
     with quiet_pyogrio():
         pyogrio.raw.write(
             buffer,
-            shapely.to_wkb(shapes),
+            outlines,
             [np.asarray(column) for column in fields.values()],
             list(fields),
             layer=layer,
@@ -70,6 +66,6 @@ def write_polygons(
             dataset_options={"VERSION": "1.2"} if driver == "GPKG" else {},
         )
     try:
-        Path(path).write_bytes(buffer.getvalue())
+        Path(path).write_bytes(buffer.getbuffer())
     except OSError as error:
         raise write_error(Path(path).name, error) from None
