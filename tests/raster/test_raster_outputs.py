@@ -180,8 +180,8 @@ from rasterio.crs import CRS
 def run(path):
     with Outputs([path], inputs=[], overwrite=True) as outputs:
         if path.suffix != ".tif":
-            shapes = [shapely.box(n, 0, n + 1, 1) for n in range(80)]
-            return write_polygons(outputs.staged(path), shapely.to_wkb(shapes), {}, CRS.from_epsg(4326))
+            shapes = shapely.to_wkb([shapely.box(n, 0, n + 1, 1) for n in range(80)])
+            return write_polygons(outputs.staged(path), shapes, {}, CRS.from_epsg(4326))
         grid, options = Grid(600, 600), dict(nodata=np.nan, tags={"a": "b"}, description="")
         with LayerWriter(outputs, path, grid, dtype="float32", **options) as layer:
             layer.write(grid.box, np.random.default_rng(0).random(grid.shape, "float32"))
