@@ -4,8 +4,9 @@ An option that is None is not given, which lets a saved model supply it.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Never
+from typing import Any, Never, Protocol
 
+import pandas as pd
 import xarray as xr
 
 from adraster.answers import find_places, linked
@@ -23,8 +24,17 @@ from adraster.report.roc import roc_curve
 __all__ = ["change", "compare", "find_places", "open_image", "roc_curve", "tiles"]
 
 Raster = PathLike | xr.DataArray | xr.Dataset
-# A raster, or a file of polygons.
-Area = Raster
+
+
+class Shapes(Protocol):
+    """A GeoDataFrame, a GeoSeries, or a shapely geometry in the first image's coordinates."""
+
+    @property
+    def __geo_interface__(self) -> Any: ...
+
+
+# A raster, or polygons in a file or in memory.
+Area = Raster | Shapes
 Bands = Sequence[int | str] | int | str
 Numbers = Sequence[float] | float | str
 
@@ -45,9 +55,10 @@ def change(
     json: PathLike | None = None,
     min_area: float | None = None,
     top: int | None = None,
-    examples: PathLike | None = None,
+    examples: PathLike | Shapes | pd.DataFrame | None = None,
     bands: Bands | None = None,
     bounds: Sequence[float] | None = None,
+    aoi: Area | None = None,
     nodata: Numbers | None = None,
     mask: Area | Sequence[Area] | None = None,
     mask_values: Numbers | None = None,
@@ -110,6 +121,8 @@ def change(
         Bands to read, by number from 1 or by name. By default, all that hold imagery.
     bounds
         Read only (left, bottom, right, top), in the first image's coordinates.
+    aoi
+        Polygons to stay within; nothing outside them is scored.
     nodata
         The value that marks missing pixels; give two if the dates differ.
     mask
@@ -158,9 +171,10 @@ def tiles(
     json: PathLike | None = None,
     min_area: float | None = None,
     top: int | None = None,
-    examples: PathLike | None = None,
+    examples: PathLike | Shapes | pd.DataFrame | None = None,
     bands: Bands | None = None,
     bounds: Sequence[float] | None = None,
+    aoi: Area | None = None,
     nodata: Numbers | None = None,
     mask: Area | Sequence[Area] | None = None,
     mask_values: Numbers | None = None,
@@ -221,6 +235,8 @@ def tiles(
         Bands to read, by number from 1 or by name. By default, all that hold imagery.
     bounds
         Read only (left, bottom, right, top), in the first image's coordinates.
+    aoi
+        Polygons to stay within; nothing outside them is scored.
     nodata
         The value that marks missing pixels; give two if the dates differ.
     mask
@@ -265,6 +281,7 @@ def compare(
     json: PathLike | None = None,
     bands: Bands | None = None,
     bounds: Sequence[float] | None = None,
+    aoi: Area | None = None,
     nodata: Numbers | None = None,
     mask: Area | Sequence[Area] | None = None,
     mask_values: Numbers | None = None,
@@ -304,6 +321,8 @@ def compare(
         Bands to read, by number from 1 or by name. By default, all that hold imagery.
     bounds
         Read only (left, bottom, right, top), in the first image's coordinates.
+    aoi
+        Polygons to stay within; nothing outside them is scored.
     nodata
         The value that marks missing pixels; give two if the dates differ.
     mask

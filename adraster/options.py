@@ -83,6 +83,7 @@ class Options:
     bounds: tuple[float, float, float, float] | None = _option(
         None, "extent", "Read only LEFT,BOTTOM,RIGHT,TOP, in the first image's coordinates."
     )
+    aoi: Any = _option(None, "area", "Polygons to stay within; nothing outside them is scored.")
     nodata: tuple[float, ...] = _option(
         (), "numbers", "The value that marks missing pixels; give two if the dates differ."
     )

@@ -78,7 +78,7 @@ def _input(option: Option, name: str, label: str, images: list[str]) -> Any:
     if kind == "extent":
         return QgsProcessingParameterExtent(name, label, optional=True)
     if kind == "area":
-        types = [Qgis.ProcessingSourceType.Raster, _POLYGONS]
+        types = [_POLYGONS, *[Qgis.ProcessingSourceType.Raster] * (option.name != "aoi")]
         return QgsProcessingParameterMapLayer(name, label, optional=True, types=types)
     if kind == "marks":
         any_shapes = [Qgis.ProcessingSourceType.VectorAnyGeometry]

@@ -33,10 +33,12 @@ _LEAST_PIXELS = 40
 class Review(QWidget):
     def __init__(self, iface: Any) -> None:
         super().__init__()
-        self._iface, self._round = iface, None
+        self._iface = iface
+        self._round: Round | None = None
         self.verdicts: Any = None
         self.places: list[QgsFeature] = []
-        self.at, self._images = 0, []
+        self._images: list[QgsRasterLayer] = []
+        self.at = 0
         self.title, self.status, self.glimpse = QLabel(), QLabel(), Glimpse()
         for label in (self.title, self.status):
             label.setTextFormat(Qt.TextFormat.PlainText)

@@ -31,6 +31,7 @@ _LABELS = {
     "min_area": "Smallest place (square metres)",
     "top": "Regions to list, with weaker candidates if need be",
     "bounds": "Extent, for a quick trial",
+    "aoi": "Area of interest (polygons)",
     "nodata": "Extra nodata value",
     "mask": "Areas to leave out (rasters or polygons)",
     "mask_values": "Classes to leave out, such as 3,8,9,10",

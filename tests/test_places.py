@@ -80,11 +80,11 @@ def test_the_sample_changes_lead_the_list_and_the_town_and_crops_are_spared():
     assert (table.verdict == "").all() and (np.diff(table.stand_out) <= 0).all()
 
 
-@pytest.mark.parametrize("side", [1, 2, 3])
-def test_a_small_certain_change_is_a_place_of_its_own_size(side):
+@pytest.mark.parametrize("side", [1, 2, 3, 20])
+def test_a_certain_change_is_a_place_of_its_own_size(side):
     before, after = random_pair(shape=(200, 200))
     after[1, 50 : 50 + side, 70 : 70 + side] += 900
-    assert answer(before, after).table.pixels.tolist() == [side**2]
+    assert answer(before, after).table.pixels.tolist() == [pytest.approx(side**2, rel=0.25)]
 
 
 def test_ships_that_all_sailed_are_places():

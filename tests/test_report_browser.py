@@ -57,7 +57,9 @@ def seen(tmp_path_factory):
     pair = [write(folder / name, image) for name, image in zip(names, images, strict=True)]
     with rasterio.open(pair[1], "r+") as file:
         file.descriptions = BAND_NAMES
-    adraster.change(*pair, folder / "change.tif", report=folder / "report.html")
+    adraster.change(
+        *pair, folder / "change.tif", report=folder / "report.html", false_alarm_rate=0.01
+    )
     with pytest.MonkeyPatch.context() as patch:  # the paper's machines take seconds each
         patch.setattr(evaluation, "CHANGE_METHODS", CHANGE_METHODS[:7])
         adraster.compare(*pair, folder / "compare.html", trim=0)

@@ -28,6 +28,7 @@ def open_inputs(sources: Sequence[Any], options: Options, physical: bool = True)
         mask_values=options.mask_values,
         physical=physical,
     )
+    scene = scene if options.aoi is None else scene.within(options.aoi)
     rows, cols = (min(options.chunk_size or 0, length) for length in scene.grid.shape)
     if rows * cols * (bytes_per_pixel(scene.images) + _WORKING_BYTES) > _MAX_CHUNK_BYTES:
         raise AdrasterError(

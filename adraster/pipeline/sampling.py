@@ -24,7 +24,7 @@ _WHOLE_PIXELS = 1_500_000
 _MAX_PIXELS = 4_000_000
 _MAX_BYTES = 192 << 20
 _WINDOWS = 128
-_CORE, _LARGEST_CORE = 64, 320
+_CORE, _WIDE_CORE, _LARGEST_CORE = 64, 112, 320
 
 
 def ordinary_area(scene: Scene) -> str:
@@ -65,13 +65,16 @@ def _whole(scene: Scene, workers: Workers, progress: Progress, focus: str) -> Sa
 def _windows(
     scene: Scene, halo: int, seed: int, workers: Workers, progress: Progress, focus: str
 ) -> Sample:
-    wanted = max(4, min(_WINDOWS, _room(scene) // (_CORE + 2 * halo) ** 2))
-    patches = Windows(_CORE, halo, wanted, focus).visit(
+    # A window's cost is decoding its tile, and more ground makes the fit depend less on the seed.
+    roomy = _WINDOWS * (_WIDE_CORE + 2 * halo) ** 2 <= min(_room(scene), scene.grid.size // 4)
+    core = _WIDE_CORE if roomy and not focus else _CORE
+    wanted = max(4, min(_WINDOWS, _room(scene) // (core + 2 * halo) ** 2))
+    patches = Windows(core, halo, wanted, focus).visit(
         scene, np.random.default_rng(seed), workers, partial(progress, SAMPLING), _keep
     )
     if not patches:
         return _sample([scene.read(Box(0, 0, 1, 1))], np.zeros((1, 1), bool), focus, whole=False)
-    return _sample(patches, np.pad(np.ones((_CORE, _CORE), bool), halo), focus, whole=False)
+    return _sample(patches, np.pad(np.ones((core, core), bool), halo), focus, whole=False)
 
 
 def _room(scene: Scene) -> int:

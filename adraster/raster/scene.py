@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from dask.delayed import Delayed
@@ -24,6 +24,9 @@ from adraster.raster.inputs.vectors import is_vector
 from adraster.raster.layer import Graphs, Layer, as_delayed, new_token, run
 from adraster.raster.offsets import Offsets
 from adraster.raster.placement import Shift, Warp, box_of_bounds, map_crs, place
+
+if TYPE_CHECKING:  # shapely loads only for a job that needs it
+    from adraster.raster.areas.polygons import PolygonArea
 
 RIM = 4
 
@@ -53,6 +56,8 @@ class Scene:
     versions: tuple[Version, ...] = field(default=(), repr=False)
     # The mean rows and columns by which it was moved.
     offset: tuple[float, ...] = (0.0, 0.0)
+    # Ground outside it is invalid, and is not read.
+    aoi: "PolygonArea | None" = field(default=None, repr=False)
 
     @property
     def boxes_together(self) -> int:
@@ -77,6 +82,21 @@ class Scene:
             files=every_file,
             versions=self.versions + area.versions,
         )
+
+    def within(self, polygons: Any) -> "Scene":
+        """The scene cropped to an area of interest."""
+        from adraster.raster.areas.polygons import open_polygons
+
+        if not is_vector(polygons):
+            raise AdrasterError(
+                "--aoi takes polygons; check the path, or give a raster of what to leave out "
+                "as --mask."
+            )
+        aoi, files = open_polygons(polygons, self.whole, self.images[0].name)
+        if (crop := aoi.hull(self.crop)) is None:
+            raise AdrasterError("--aoi holds no pixel of the image; check it and any --bounds.")
+        grid = self.whole.cropped(crop)
+        return replace(self, grid=grid, crop=crop, aoi=aoi, files=(*self.files, *files))
 
     def with_layers(self, change: Callable[[Layer], Layer]) -> "Scene":
         """The scene with `change` applied to each of its rasters, always in the same order."""
@@ -111,7 +131,7 @@ class Scene:
         return replace(self, notes=(*self.notes, *notes))
 
     def uncropped(self) -> "Scene":
-        return replace(self, grid=self.whole, crop=self.whole.box, areas={})
+        return replace(self, grid=self.whole, crop=self.whole.box, areas={}, aoi=None)
 
     def verify(self) -> None:
         """Refuse to go on if an input has been replaced since it was opened."""
@@ -145,8 +165,13 @@ class Scene:
 
     def _task(self, box: Box, graphs: Graphs) -> Task:
         outer, box = self.reading(box), box.moved(self.crop.top, self.crop.left)
+        if self.aoi and not self.aoi.touches(box):
+            bands = [(image.count, image.dtype) for image in self.images]
+            return Task(None, partial(_nothing, box.shape, bands, tuple(self.areas)))
         images = [image.task(outer, graphs) for image in self.images]
         areas = [area.task(outer, graphs) for area in (*self.areas.values(), *self.masks)]
+        if self.aoi:
+            areas.append(Task(None, np.logical_not, self.aoi.task(outer, graphs)))
         inside = self.whole.box if outer != box else self.crop
         patch = Task(
             None,
@@ -167,6 +192,11 @@ def _graph_of(value: Delayed) -> HighLevelGraph:
     if isinstance(graph, HighLevelGraph):
         return graph
     return HighLevelGraph.from_collections(str(value.key), graph)
+
+
+def _nothing(shape: tuple[int, int], bands: list[tuple[int, Any]], areas: tuple[str, ...]) -> Patch:
+    images = tuple(np.zeros((count, *shape), dtype) for count, dtype in bands)
+    return Patch(images, np.zeros(shape, bool), {name: np.zeros(shape, bool) for name in areas})
 
 
 def _assemble(

@@ -32,7 +32,7 @@ _CERTAIN = 4.0
 # The say of each kind of pixel. The scene as a whole counts as unwanted too, so that what is odd
 # but like no "yes" loses ground. Without any "yes", the places that were found stand in for them.
 _WEIGHTS = {"yes": 1.0, "no": 0.7, "ordinary": 1.0, "scene": 0.6, "places": 0.0}
-_WEIGHTS_WITHOUT_YES = {"yes": 0.0, "no": 1.0, "ordinary": 1.0, "scene": 0.0, "places": 0.5}
+_WEIGHTS_WITHOUT_YES = {"yes": 0.0, "no": 2.0, "ordinary": 1.0, "scene": 0.0, "places": 0.5}
 # Examples sharpen the evidence, so a place must stand out a little more.
 _STRICTER = 0.5
 _PRIOR_WEIGHT, _USUAL_SHARE, _RAREST = 0.4, 0.08, 0.005

@@ -60,7 +60,10 @@ KINDS: dict[str, tuple[type, str]] = {
     "oddness": (Oddness, "usual_contrast usual_rarity usual_score rarity_weight most"),
     "pixel-oddness": (PixelOddness, "usual gain"),
     "learnt": (Learnt, "looks features machine most bias blur"),
-    "place-rule": (PlaceRule, "edge share radius bridge least growth small_scene object_pixels"),
+    "place-rule": (
+        PlaceRule,
+        "edge share slack radius bridge least growth small_scene object_pixels",
+    ),
     "component-planes": (ComponentPlanes, "components"),
     "tile-lattice": (
         TileLattice,

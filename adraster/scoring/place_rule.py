@@ -18,13 +18,15 @@ from adraster.scoring.stages import Block
 class PlaceRule:
     """As the last stage, it sets the evidence (the second plane) to 0 outside all candidates.
 
-    A candidate is a connected area in which e >= max(edge, share * highest e within `radius`).
-    The share keeps the blur around a strong object out of its outline. Gaps of up to twice `bridge`
-    pixels are closed, so that a dull part does not cut an object in two.
+    A candidate is a connected area in which e >= max(edge, share * highest - slack), where the
+    highest e is that within `radius`. The share keeps the blur around a strong object out of its
+    outline, and the slack keeps a faint and uneven one whole. Gaps of up to twice `bridge` pixels
+    are closed, so that a dull part does not cut an object in two.
     """
 
     edge: float
     share: float
+    slack: float
     radius: int
     bridge: int
     # A place stands out by this much in a scene of up to `small_scene` pixels, and by `growth` more
@@ -42,8 +44,9 @@ class PlaceRule:
     def __call__(self, block: Block) -> Block:
         statistic, evidence = block.planes
         evidence = np.where(block.valid & (evidence >= self.edge), evidence, np.float32(0))
-        if (highest := evidence.max()) * self.share > self.edge:
-            evidence *= evidence >= np.float32(self.share) * local_max(evidence, self.radius)
+        share, slack, highest = np.float32(self.share), np.float32(self.slack), evidence.max()
+        if share * highest - slack > self.edge:
+            evidence *= evidence >= share * local_max(evidence, self.radius) - slack
         if highest and self.bridge:
             closed = -local_max(-local_max(evidence, self.bridge), self.bridge)
             evidence = block.zeroed(np.maximum(evidence, np.minimum(closed, np.float32(self.edge))))

@@ -138,10 +138,11 @@ def test_bands_by_number_and_name(save, read, pixels):
             open_scene([path], bands=[[band]])
 
 
-def test_envi_by_its_header_without_bad_bands(save, read, pixels):
+@pytest.mark.parametrize("flags", ["1.0, 0.0, 1.0", "1.000000e+00, 0.000000e+00, 1"])
+def test_envi_by_its_header_without_bad_bands(save, read, pixels, flags):
     path = save("cube.img", pixels, driver="ENVI")
     header = path.with_suffix(".hdr")
-    header.write_text(header.read_text() + "bbl = {1.0, 0.0, 1.0}\n")
+    header.write_text(header.read_text() + f"bbl = {{{flags}}}\n")
     path.with_name("cube.img.aux.xml").unlink(missing_ok=True)
     assert (read(header).images[0] == pixels[[0, 2]]).all()
     assert (read(header, bands=[[2]]).images[0] == pixels[1]).all()
@@ -241,3 +242,10 @@ def test_too_many_bands_are_refused_unless_some_are_chosen(save):
     with pytest.raises(AdrasterError, match="limit is 1,000"):
         open_scene([path])
     assert open_scene([path], bands=[[1, 1001]]).images[0].count == 2
+
+
+def test_a_pattern_in_a_folder_with_brackets(save, pixels, tmp_path):
+    (tmp_path / "x [2023]").mkdir()
+    for n in range(3):
+        save(f"x [2023]/B{n + 1}.tif", pixels[n : n + 1])
+    assert open_scene([tmp_path / "x [2023]/B[12].tif"]).images[0].band_names == ("B1", "B2")

@@ -15,7 +15,7 @@ from adraster.raster.inputs.vectors import Features
 MAX_MARKS = 10_000
 _WORDS = dict.fromkeys(("yes", "y", "1", "1.0", "true", "t"), "yes")
 _WORDS |= dict.fromkeys(("no", "n", "0", "0.0", "false", "f"), "no")
-_WORDS |= dict.fromkeys(("", "none", "nan"), "")
+_WORDS |= dict.fromkeys(("", "none", "nan", "<na>"), "")
 # A point or a line stands for the pixels within this many of it.
 _REACH = {"yes": 1, "no": 2}
 _NAMED = 8

@@ -39,6 +39,20 @@ class PolygonArea:
     def with_layers(self, change: Callable[[Layer], Layer]) -> "PolygonArea":
         return self
 
+    def touches(self, box: Box) -> bool:
+        rectangle = shapely.box(box.left, box.top, box.right, box.bottom)
+        return bool(len(self.tree.query(rectangle, "intersects")))
+
+    def hull(self, within: Box) -> Box | None:
+        """The smallest box that holds all of the area that lies `within`."""
+        frame = within.left, within.top, within.right, within.bottom
+        parts = shapely.clip_by_rect(self.tree.geometries, *frame)
+        if not len(parts := parts[shapely.area(parts) > 0]):
+            return None
+        # As far as the outermost pixel centres.
+        left, top, right, bottom = np.rint(shapely.total_bounds(parts)).astype(int).tolist()
+        return within.intersection(Box(top, left, bottom, right))
+
     def coverage(self, box: Box, cell: int) -> np.ndarray:
         lefts = np.arange(box.left, box.right, cell)
         tops = range(box.top, box.bottom, cell)

@@ -145,7 +145,7 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
         opened.notes.append(f"The bands of {location.name} are its {opened.count} time steps.")
     if dataset.driver == "ENVI":
         good = re.findall(r"[^{},\s]+", dataset.tags(ns="ENVI").get("bbl", ""))[: opened.count]
-        bad = [n for n, flag in enumerate(good) if not flag.strip("0.")]
+        bad = [n for n, flag in enumerate(good) if re.fullmatch(r"[0.]+([eE][-+]?\d+)?", flag)]
         opened.unwanted["as its header marks them bad"] = bad
     return opened
 

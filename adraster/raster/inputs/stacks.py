@@ -34,7 +34,10 @@ def matching_files(location: Location) -> list[Location]:
     """The rasters that a pattern matches, in natural order; none if it is not a pattern."""
     if location.file is None or location.file.exists() or not re.search(r"[*?[]", location.name):
         return []
-    pattern = str(Path(location.name).expanduser())
+    # Folders that exist under their very names are no patterns, whatever brackets they hold.
+    path = Path(location.name).expanduser()
+    folder = next((parent for parent in path.parents if parent.is_dir()), Path())
+    pattern = str(Path(glob.escape(str(folder)), path.relative_to(folder)))
     found = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
     paths = [path for path in found if path.is_file() and path.suffix.lower() not in _NOT_RASTERS]
     if not 0 < len(paths) <= MAX_FILES:

@@ -36,7 +36,7 @@ def quiet_pyogrio() -> warnings.catch_warnings:
 def is_vector(source: Any) -> bool:
     """Whether a source holds features rather than pixels."""
     if not isinstance(source, str | os.PathLike):
-        return False
+        return hasattr(source, "geom_type") or "geometry" in getattr(source, "columns", ())
     location, layer = _split(source)
     if layer:
         return True
@@ -69,6 +69,8 @@ def read_features(source: Any, with_columns: bool = False) -> Features:
     import pyogrio.raw
     import shapely
 
+    if not isinstance(source, str | os.PathLike):
+        return _in_memory(source)
     location, layer = _split(source)
     name = location.name
     try:
@@ -98,3 +100,17 @@ def read_features(source: Any, with_columns: bool = False) -> Features:
     columns = dict(zip(meta["fields"], values, strict=True))
     shapes = shapely.from_wkb(shapes, on_invalid="ignore")
     return Features(name, ids, shapes, columns, crs if known else None, files, len(tables) == 1)
+
+
+def _in_memory(source: Any) -> Features:
+    """A GeoDataFrame or GeoSeries, or a geometry or table of them in the image's coordinates."""
+    if not is_vector(source):
+        raise AdrasterError(
+            f"A {type(source).__name__} holds no shapes; give a file, a GeoDataFrame or a geometry."
+        )
+    shapes = np.array(getattr(source, "geometry", [source]), object)
+    ids = np.asarray(getattr(source, "index", [1]))
+    columns = {str(name): source[name].to_numpy() for name in getattr(source, "columns", ())}
+    crs = getattr(source, "crs", None)
+    crs = CRS.from_user_input(crs) if crs else None
+    return Features(f"the {type(source).__name__}", ids, shapes, columns, crs, [], False)

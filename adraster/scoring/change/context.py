@@ -81,4 +81,6 @@ def context_halo(radius: int) -> int:
 
 
 def change_rule(radius: int) -> PlaceRule:
-    return PlaceRule(edge=1.4, share=0.4, radius=radius // 2, bridge=radius // 6, least=4.0)
+    return PlaceRule(
+        edge=1.4, share=0.52, slack=0.55, radius=radius // 2, bridge=radius // 6, least=4.0
+    )

@@ -120,5 +120,11 @@ class PixelOddness:
 
 def tiles_rule(tile_size: int) -> PlaceRule:
     return PlaceRule(
-        edge=1.2, share=0.25, radius=3, bridge=1, least=4.0, object_pixels=(4 * tile_size) ** 2
+        edge=1.2,
+        share=0.25,
+        slack=0.0,
+        radius=3,
+        bridge=1,
+        least=4.0,
+        object_pixels=(4 * tile_size) ** 2,
     )
