@@ -22,6 +22,8 @@ from places import CORNERS, band, figures, hits, kind_means, product, script
 from rasterio.features import shapes
 from scipy import ndimage
 
+import adraster
+
 
 def with_marks(folder: Path, marks: np.ndarray, **options: Any) -> tuple[np.ndarray, np.ndarray]:
     """`marks` is an image with 1 for yes and 2 for no."""
@@ -50,8 +52,8 @@ def points(folder: Path, truth: np.ndarray) -> dict[str, float]:
 def loop(folder: Path, truth: np.ndarray) -> dict[str, float]:
     sites, _ = ndimage.label(ndimage.binary_dilation(truth == 1, CORNERS, 2), CORNERS)
     started = time.perf_counter()
-    _, ranks = product(folder, top=60)
-    plain, labelled = time.perf_counter() - started, truth <= 1
+    first = product(folder, top=60)
+    plain, labelled, ranks = time.perf_counter() - started, truth <= 1, first[1]
     marks = np.zeros(truth.shape, np.uint8)
     for rank in range(1, 11):
         if (under := sites[(ranks == rank) & labelled]).size:
@@ -60,11 +62,13 @@ def loop(folder: Path, truth: np.ndarray) -> dict[str, float]:
     if ranks.max() < 20 or not (left.any() and marks.any()):
         return {}
     started = time.perf_counter()
-    _, again = with_marks(folder, marks, top=70)
+    second = with_marks(folder, marks, top=70)
     result = {"Time": (time.perf_counter() - started) / plain}
-    for name, found in (("Without", ranks), ("With", again)):
+    unseen = np.where(ndimage.binary_dilation(marks > 0, CORNERS, 3), 255, truth)
+    for name, (scores, found) in (("without", first), ("with", second)):
         unmarked = np.where(np.isin(found, found[marks > 0]), 0, found)
-        result[name] = sum(islice(hits(unmarked, left, labelled), 10)) / 10
+        result[f"Sites {name}"] = sum(islice(hits(unmarked, left, labelled), 10)) / 10
+        result[f"AUC {name}"] = adraster.roc_curve(np.nan_to_num(scores), unseen).auc
     return result
 
 
@@ -84,7 +88,7 @@ def main() -> None:
         for name in dict.fromkeys(name for row in rows.values() for name in row):
             means = kind_means(rows, name)
             by_kind = ", ".join(f"{kind} {mean:.2f}" for kind, mean in means.items())
-            print(f"  {name:8}{np.mean(list(means.values())):.3f}  ({by_kind})", flush=True)
+            print(f"  {name:14}{np.mean(list(means.values())):.3f}  ({by_kind})", flush=True)
 
 
 if __name__ == "__main__":
