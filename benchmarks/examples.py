@@ -2,9 +2,9 @@
 
 points  ten "yes" points on labelled changes and ten "no" points on unchanged ground that scores
         high, with the pixels around them left out of the judging
-loop    the first ten regions get their verdicts from the labels. Judged is the share of new
-        sites among the next ten, without a second round and with one. Pairs count only if ten
-        more regions are listed and a site is left to find.
+loop    the first ten regions get their verdicts from the labels. Judged are the share of new
+        sites among the next ten and the AUC on unmarked ground, without a second round and with
+        one. Pairs count only if ten more regions are listed and a site is left to find.
 """
 
 import argparse

@@ -16,6 +16,7 @@ from qgis.core import (
     QgsProcessingParameterBoolean,
     QgsProcessingParameterEnum,
     QgsProcessingParameterRasterLayer,
+    QgsVariantUtils,
 )
 from qgis.PyQt.QtGui import QIcon
 
@@ -93,11 +94,12 @@ class Job(_Algorithm):
             images.append(self.parameterAsRasterLayer(values, name, context))
             if images[-1] is None:
                 raise QgsProcessingException(self.invalidRasterError(values, name))
-        given = self.asMap(values, context)["inputs"]
+        inputs = self.asMap(values, context)["inputs"]
+        given = {name: value for name, value in inputs.items() if not QgsVariantUtils.isNull(value)}
         self._recipe = {
             "command": self._command,
             "images": [image.source() for image in images],
-            "values": {n: v for n, v in given.items() if not self._is_output(n) and v is not None},
+            "values": {n: v for n, v in given.items() if not self._is_output(n)},
         }
         selected_only = self.parameterAsBoolean(values, "SELECTED_ONLY", context)
         self._sources = sources = Sources(Path(self._scratch.name), images, selected_only)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import traceback
 from pathlib import Path
 
@@ -15,6 +16,13 @@ from qgis.utils import iface
 def screenshot(name):
     yield 1500
     QApplication.primaryScreen().grabWindow(0).save(f"{name}.png")
+
+
+def finish(dialog):
+    yield 500
+    while dialog.cancelButton().isEnabled():
+        yield 200
+    yield 500
 
 
 def layers():
@@ -60,4 +68,6 @@ def advance(steps, seen):
 
 
 def begin(steps, seen):
+    # QGIS would show an error of the plugin in a window, and go on.
+    sys.excepthook = lambda *error: seen.update(error="".join(traceback.format_exception(*error)))
     QTimer.singleShot(1000, lambda: advance(steps, seen))

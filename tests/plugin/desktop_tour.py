@@ -7,7 +7,7 @@ and the two images.
 from pathlib import Path
 
 import processing
-from desktop_rig import begin, layers, open_the_sample, screenshot
+from desktop_rig import begin, finish, layers, open_the_sample, screenshot
 from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
 from qgis.core import QgsApplication, QgsProject
 from qgis.gui import QgsProcessingAlgorithmDialogBase
@@ -32,13 +32,6 @@ def click_notice(text):
     return next(
         w for w in windows if isinstance(w, QgsProcessingAlgorithmDialogBase) and w.isVisible()
     )
-
-
-def finish(dialog):
-    yield 500
-    while dialog.cancelButton().isEnabled():
-        yield 200
-    yield 500
 
 
 def tour():

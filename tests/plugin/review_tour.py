@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import processing
-from desktop_rig import begin, layers, open_the_sample, screenshot
+from desktop_rig import begin, finish, layers, open_the_sample, screenshot
 from qgis.core import QgsPointXY, QgsProject
 from qgis.PyQt.QtCore import QPoint, Qt
 from qgis.PyQt.QtTest import QTest
@@ -21,8 +21,12 @@ def marks(panel):
 def tour():
     second_visit, window = Path("seen.json").exists(), open_the_sample()
     after, before = layers()
-    outputs = dict.fromkeys(["OUTPUT", "REGIONS"], "TEMPORARY_OUTPUT")
-    processing.runAndLoadResults("adraster:change", {"BEFORE": before, "AFTER": after} | outputs)
+    dialog = processing.createAlgorithmDialog("adraster:change")
+    dialog.show()
+    dialog.setParameters({"BEFORE": before.id(), "AFTER": after.id()})
+    dialog.runButton().click()
+    yield from finish(dialog)
+    dialog.close()
     next(a for a in window.findChildren(QAction) if a.text() == "Review places").trigger()
     dock = window.findChild(QDockWidget, "adraster_review")
     panel, canvas = dock.widget(), iface.mapCanvas()

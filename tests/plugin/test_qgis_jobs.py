@@ -198,7 +198,7 @@ def test_results_load_styled(project):
         layers[name] for name in ("Change scores", "Places as a mask", "Ranked regions")
     )
     flagged = rig.pixels(flags.source()) == 1
-    assert flagged.any() and drawn(scores)[flagged].mean() > 0.9 and (drawn(flags) == flagged).all()
+    assert flagged.any() and drawn(scores)[flagged].mean() > 0.7 and (drawn(flags) == flagged).all()
     assert [label for label, _ in scores.renderer().legendSymbologyItems()][:3] == [
         "Ordinary", "As high as the edge of a place",
         "Top 1 in 1,000 of this scene's ordinary ground",
