@@ -36,7 +36,7 @@ def draw_sample(
     scene: Scene, halo: int, seed: int, workers: Workers, progress: Progress, focus: str = ""
 ) -> Sample:
     """Sample the scene, or the attached area named `focus`, with margins of `halo` pixels."""
-    if math.prod(scene.grid.shape) <= min(_room(scene), _WHOLE_PIXELS):
+    if scene.grid.size <= min(_room(scene), _WHOLE_PIXELS):
         sample = _whole(scene, workers, progress, focus)
     else:
         sample = _windows(scene, halo, seed, workers, progress, focus)
@@ -92,7 +92,7 @@ def calibration_windows(scene: Scene, sample: Sample, halo: int) -> Windows | No
     if sample.whole:
         return None
     focus = ordinary_area(scene)
-    ground = scene.coverage(focus, _CORE).sum() * _CORE**2 if focus else math.prod(scene.grid.shape)
+    ground = scene.coverage(focus, _CORE).sum() * _CORE**2 if focus else scene.grid.size
     if ground <= 2 * _WINDOWS * _CORE**2:
         return None
     wanted = max(4, min(_WINDOWS, _room(scene) // (2 * _CORE**2)))

@@ -98,7 +98,7 @@ def provenance_of(scene: Scene, workers: Workers) -> Provenance:
     )
     middle = (np.array([length / 2]) for length in grid.shape)
     return Provenance(
-        math.sqrt(pixel_areas(grid, *middle)[0]) if grid.crs and grid.georeferenced else 0.0,
+        math.sqrt(pixel_areas(grid, *middle)[0]) if grid.in_metres else 0.0,
         typical,
     )
 

@@ -39,7 +39,7 @@ def score_blocks(
     to_score, to_yield = tee(chunks(scene, job.options.chunk_size, workers))
     how = job.options.raw, job.device, finder
     tasks = (scene.map(_score_and_find, b.grown(job.model.halo), model, b, *how) for b in to_score)
-    done, total = 0, scene.grid.height * scene.grid.width
+    done, total = 0, scene.grid.size
     progress(SCORING, 0)
     for (block, found), box in zip(workers.map(tasks, scene.boxes_together), to_yield, strict=True):
         yield box, block, found

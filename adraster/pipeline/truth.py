@@ -1,6 +1,5 @@
 """Every change method's scores and flags on labelled ground."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -114,7 +113,7 @@ def _labelled_boxes(scene: Scene, seed: int) -> tuple[dict[Box, list[str]], list
     Each class draws its own boxes, or ground beside changes would swamp the unchanged class.
     """
     grid = scene.grid
-    if math.prod(grid.shape) <= _SCORED_PIXELS:
+    if grid.size <= _SCORED_PIXELS:
         return {box: list(_CLASSES) for _, box in grid.box.cells(384, 384)}, [1, 1]
     rng, most = np.random.default_rng(seed), _SCORED_PIXELS // 2 // _CELL**2
     boxes: dict[Box, list[str]] = {}

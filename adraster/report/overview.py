@@ -38,7 +38,7 @@ def overview_map(
     floor = level if step == 1 else max(level, float(np.nanquantile(scores, 1 - _MOST_PAINTED)))
     painted = regions.coverage(step) if job.finds_places else scores >= floor
     # Rows that run northwards, as in many netCDF files, would show a mirror image.
-    flipped = bool(grid.crs and grid.georeferenced and grid.transform.e > 0)
+    flipped = grid.in_metres and grid.transform.e > 0
     size = step * np.array(scores.shape[::-1])
     places = middles / size
     if flipped:

@@ -1,6 +1,5 @@
 """Reading a little of a scene again, to show it: chips, and a reduced backdrop."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -51,7 +50,7 @@ class View:
         """Every `step`th pixel, or None if that would take decoding too much."""
         grid, layers = self.scene.grid, self.image.layers
         shape = -(-grid.height // step), -(-grid.width // step)
-        if math.prod(grid.shape) * sum(map(decoded_bytes, layers)) > MAX_BACKDROP_BYTES:
+        if grid.size * sum(map(decoded_bytes, layers)) > MAX_BACKDROP_BYTES:
             parts = [
                 from_overviews(layer, self.scene.crop, shape, MAX_BACKDROP_BYTES)
                 for layer in layers

@@ -115,6 +115,11 @@ def _gains(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return gains, floors
 
 
+def softened(values: np.ndarray, knee: float) -> np.ndarray:
+    """x / (1 + (x / knee)^2)^(1/4), which draws far values in."""
+    return values / np.sqrt(np.sqrt(1 + np.square(values / np.float32(knee))))
+
+
 def tamed(sample: Sample, ranges: float) -> Sample:
     """The sample without pixels that lie this many times a band's range outside that range.
 

@@ -19,6 +19,7 @@ from adraster.detectors.machine import KernelMachine
 from adraster.detectors.projection import Projection, select
 from adraster.kernels.current import turn
 from adraster.kernels.filters import local_max, local_mean
+from adraster.scoring.bands import softened
 from adraster.scoring.model import Fit
 from adraster.scoring.place_rule import labels_of
 from adraster.scoring.sample import Sample, thinned
@@ -62,8 +63,7 @@ class Looks:
     def __call__(self, block: Block) -> list[np.ndarray]:
         planes, invalid = [], block.invalid
         for image, projection in zip(block.images, self.components, strict=True):
-            own = [block.zeroed(plane) for plane in projection(image)]
-            own = [x / np.sqrt(np.sqrt(1 + np.square(x / np.float32(self.knee)))) for x in own]
+            own = [softened(block.zeroed(plane), self.knee) for plane in projection(image)]
             smooth = [local_mean(plane, invalid, *self.fine) for plane in own]
             detail = local_mean(block.zeroed(np.square(own[0] - smooth[0])), invalid, *self.coarse)
             planes += [

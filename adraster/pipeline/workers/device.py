@@ -1,6 +1,5 @@
 """Choosing between the CPU and a GPU for a job."""
 
-import math
 from dataclasses import dataclass
 
 import dask
@@ -30,7 +29,7 @@ _CPU = Devices("cpu", "cpu", "the CPU")
 def choose_devices(scene: Scene, method: Method, options: Options, workers: Workers) -> Devices:
     """Under "auto" the fit stays on the CPU: it is small, and then no card changes the model."""
     device, local = options.device, workers.local
-    seconds = math.prod(scene.grid.shape) / 1e6 * method.core_seconds / workers.threads
+    seconds = scene.grid.size / 1e6 * method.core_seconds / workers.threads
     if device == "cpu" or (device == "auto" and seconds < _START_SECONDS):
         return _CPU
     # Started together, a task for each thread reaches every idle worker. One that is missed is

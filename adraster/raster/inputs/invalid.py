@@ -44,7 +44,7 @@ def with_invalid_found(source: Source, fill: bool) -> tuple[Source, list[float]]
     wide = stored.kind in "fc" or stored.itemsize > 2
     if source.palette is not None or stored.kind == "b" or not (fill or wide):
         return source, []
-    whole = math.prod(source.grid.shape) * source.count * stored.itemsize <= _WHOLE_BYTES
+    whole = source.grid.size * source.count * stored.itemsize <= _WHOLE_BYTES
     looks = list(_looks(source, whole))
     ground = _ground(looks)
     if ground.shape[1] <= 12:  # classes, whose every value is an answer, or nothing at all

@@ -11,6 +11,7 @@ from adraster.detectors.tile_detectors import TileRbm
 from adraster.detectors.tile_features import Components, TileFeatures
 from adraster.kernels.current import current_card
 from adraster.kernels.tiles import spread
+from adraster.scoring.bands import softened
 from adraster.scoring.stages import Block
 from adraster.scoring.tiles.cut_tiles import LEAST_SCORE, Inflation
 
@@ -33,7 +34,7 @@ class ComponentPlanes:
 
 @dataclass(frozen=True)
 class Softened:
-    """Draws far values in, to x / (1 + (x / knee)^2)^(1/4).
+    """Draws far values in.
 
     One glint would otherwise make all the tiles over it the oddest of the scene.
     """
@@ -45,7 +46,7 @@ class Softened:
         return replace(block, images=(self.of(block.images[0]),))
 
     def of(self, planes: np.ndarray) -> np.ndarray:
-        return planes / np.sqrt(np.sqrt(1 + np.square(planes / np.float32(self.knee))))
+        return softened(planes, self.knee)
 
 
 @dataclass(frozen=True)
