@@ -99,27 +99,31 @@ class Windows:
         return np.asarray(by_cell.any(axis=(1, 3)))
 
     def _lattices(self, shape: tuple[int, int], rng: np.random.Generator) -> Iterator[Corners]:
-        """One jittered lattice after another. Windows share rows, which suits files in strips."""
+        """One jittered lattice after another, from the top down, which suits files in strips."""
         height, width = shape
-        # Only the columns are drawn afresh in each row, so the rows lie twice as densely.
+        # A row of the lattice keeps to one row of tiles, so the rows lie twice as densely.
         rows = round(2 * math.sqrt(self.wanted * height / width))
         if self.wanted <= (height // _TILE) * (width // _TILE):
             rows = min(rows, -(-height // _TILE))
         rows = int(np.clip(rows, 1, min(self.wanted, -(-height // self.core))))
         cols = int(np.clip(round(self.wanted / rows), 1, -(-width // self.core)))
         for _ in range(_ROUNDS):
-            tops = self._spread(height, rows, rng)
-            yield [(top, left) for top in tops for left in self._spread(width, cols, rng)]
+            phase, *phases = rng.random(1 + rows)
+            # Windows that shared their very rows would all meet a road, or all miss it.
+            tops = np.column_stack([self._spread(height, rows, phase, rng) for _ in range(cols)])
+            lefts = np.array([self._spread(width, cols, phase, rng) for phase in phases])
+            yield sorted(zip(tops.ravel().tolist(), lefts.ravel().tolist(), strict=True))
 
-    def _spread(self, length: int, count: int, rng: np.random.Generator) -> list[int]:
-        """A start in each of `count` equal parts of an axis."""
+    def _spread(
+        self, length: int, count: int, phase: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A start in each of `count` equal parts of an axis. `phase` chooses among their tiles."""
         tiles, play = -(-length // _TILE), _TILE - self.core - 2 * self.halo
         if tiles >= count and play >= 0:
-            chosen = ((np.arange(count) + rng.random()) * tiles / count).astype(int)
-            return (chosen * _TILE + self.halo + rng.integers(play + 1, size=count)).tolist()
+            chosen = ((np.arange(count) + phase) * tiles / count).astype(int)
+            return chosen * _TILE + self.halo + rng.integers(play + 1, size=count)
         part = length / count
-        starts = np.arange(count) * part + rng.random(count) * max(part - self.core, 0)
-        return starts.astype(int).tolist()
+        return (np.arange(count) * part + rng.random(count) * max(part - self.core, 0)).astype(int)
 
     def _covering(self, coverage: np.ndarray, rng: np.random.Generator) -> Iterator[Corners]:
         """The cells that hold some of an area, evenly picked where there are too many."""
