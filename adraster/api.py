@@ -4,6 +4,7 @@ An option that is None is not given, which lets a saved model supply it.
 """
 
 from collections.abc import Callable, Sequence
+from datetime import date
 from typing import Any, Never, Protocol
 
 import pandas as pd
@@ -23,7 +24,14 @@ from adraster.report.roc import roc_curve
 
 __all__ = ["change", "compare", "find_places", "open_image", "roc_curve", "tiles"]
 
-Raster = PathLike | xr.DataArray | xr.Dataset
+
+class Item(Protocol):
+    """A pystac.Item or ItemCollection."""
+
+    extra_fields: dict[str, Any]
+
+
+Raster = PathLike | xr.DataArray | xr.Dataset | Item
 
 
 class Shapes(Protocol):
@@ -37,6 +45,7 @@ class Shapes(Protocol):
 Area = Raster | Shapes
 Bands = Sequence[int | str] | int | str
 Numbers = Sequence[float] | float | str
+Day = date | str
 
 
 def change(
@@ -62,6 +71,8 @@ def change(
     nodata: Numbers | None = None,
     mask: Area | Sequence[Area] | None = None,
     mask_values: Numbers | None = None,
+    mask_classes: Sequence[str] | str | None = None,
+    dates: Sequence[Day] | Day | None = None,
     normal: Area | None = None,
     trim: float | None = None,
     raw: bool = False,
@@ -84,7 +95,7 @@ def change(
     Parameters
     ----------
     before, after
-        The earlier and the later image: paths, patterns of one-band files, or xarray objects.
+        The earlier and the later image: files, products, patterns, STAC items or xarray objects.
     output
         A GeoTIFF to write the scores to. Flags, regions and a report need one.
     method
@@ -126,9 +137,14 @@ def change(
     nodata
         The value that marks missing pixels; give two if the dates differ.
     mask
-        Leave out what lies inside these polygons, or is nonzero in this raster.
+        Leave out these polygons, a quality mask's clouds, or another raster's nonzero pixels.
     mask_values
         Leave out only these classes of a mask raster, such as [3, 8, 9, 10].
+    mask_classes
+        What a product's quality mask leaves out, beside fill; none switches it off. Some of
+        "cloud", "shadow", "cirrus", "snow", "water", "none". By default "cloud,shadow,cirrus".
+    dates
+        The day to take from a cube or collection, as YYYY-MM-DD; one for each image.
     normal
         Raster or polygons of ground known to be ordinary: fit and calibrate there.
     trim
@@ -178,6 +194,8 @@ def tiles(
     nodata: Numbers | None = None,
     mask: Area | Sequence[Area] | None = None,
     mask_values: Numbers | None = None,
+    mask_classes: Sequence[str] | str | None = None,
+    dates: Sequence[Day] | Day | None = None,
     normal: Area | None = None,
     trim: float | None = None,
     raw: bool = False,
@@ -240,9 +258,14 @@ def tiles(
     nodata
         The value that marks missing pixels; give two if the dates differ.
     mask
-        Leave out what lies inside these polygons, or is nonzero in this raster.
+        Leave out these polygons, a quality mask's clouds, or another raster's nonzero pixels.
     mask_values
         Leave out only these classes of a mask raster, such as [3, 8, 9, 10].
+    mask_classes
+        What a product's quality mask leaves out, beside fill; none switches it off. Some of
+        "cloud", "shadow", "cirrus", "snow", "water", "none". By default "cloud,shadow,cirrus".
+    dates
+        The day to take from a cube or collection, as YYYY-MM-DD; one for each image.
     normal
         Raster or polygons of ground known to be ordinary: fit and calibrate there.
     trim
@@ -285,6 +308,8 @@ def compare(
     nodata: Numbers | None = None,
     mask: Area | Sequence[Area] | None = None,
     mask_values: Numbers | None = None,
+    mask_classes: Sequence[str] | str | None = None,
+    dates: Sequence[Day] | Day | None = None,
     normal: Area | None = None,
     trim: float | None = None,
     device: str | None = None,
@@ -299,7 +324,7 @@ def compare(
     Parameters
     ----------
     before, after
-        The earlier and the later image: paths, patterns of one-band files, or xarray objects.
+        The earlier and the later image: files, products, patterns, STAC items or xarray objects.
     output
         An HTML page to write.
     context
@@ -326,9 +351,14 @@ def compare(
     nodata
         The value that marks missing pixels; give two if the dates differ.
     mask
-        Leave out what lies inside these polygons, or is nonzero in this raster.
+        Leave out these polygons, a quality mask's clouds, or another raster's nonzero pixels.
     mask_values
         Leave out only these classes of a mask raster, such as [3, 8, 9, 10].
+    mask_classes
+        What a product's quality mask leaves out, beside fill; none switches it off. Some of
+        "cloud", "shadow", "cirrus", "snow", "water", "none". By default "cloud,shadow,cirrus".
+    dates
+        The day to take from a cube or collection, as YYYY-MM-DD; one for each image.
     normal
         Raster or polygons of ground known to be ordinary: fit and calibrate there.
     trim
@@ -366,6 +396,6 @@ def _scores(
         job = run_job(sources, output, options, workers, silent)
     # Naming the nodata value keeps a flat edge of zero scores from being taken for fill.
     scores = open_image(output, nodata=float("nan")).data[0] if output else score_lazily(job)
-    attrs = layer_tags(job) | {"adraster_notes": " ".join(job.scene.notes)}
+    attrs = layer_tags(job) | {"adraster_notes": " ".join(job.notes)}
     attrs |= answer_tags(job) if output else {}
     return linked(as_dataarray(scores, job.scene.grid, "score", attrs), job)

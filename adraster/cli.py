@@ -21,6 +21,9 @@ _PLACEHOLDERS = {
     "text": "ADDRESS",
     "bands": "LIST",
     "numbers": "LIST",
+    "words": "LIST",
+    "date": "DAY",
+    "dates": "DAYS",
     "extent": "L,B,R,T",
     "choice": "NAME",
 }
@@ -32,9 +35,9 @@ def _option(name: str, spec: Spec, default: Any) -> click.Option:
         return click.Option([flag(name)], is_flag=True, default=None, help=spec.help)
     text = spec.help
     if spec.choices:
-        text += f" One of: {', '.join(spec.choices)}."
+        text += f" {'One' if spec.kind == 'choice' else 'Some'} of: {', '.join(spec.choices)}."
     if default not in (None, ()):
-        text += f"  [default: {default}]"
+        text += f"  [default: {','.join(default) if spec.kind == 'words' else default}]"
     placeholder = _PLACEHOLDERS.get(spec.kind, "FILE" + "|".join(spec.suffixes))
     return click.Option([flag(name)], metavar=placeholder, multiple=spec.kind == "areas", help=text)
 
@@ -79,8 +82,8 @@ def change(before: str, after: str, **given: Any) -> None:
     """Find the changes between two dates that are unlike the rest.
 
     The answer is the places that stand out, if any, and a layer in which a score of 3 marks the top
-    1 in 1,000 of the ordinary ground. An image is any raster that GDAL reads, or a quoted pattern
-    of one-band files such as "2024/*_B*.jp2".
+    1 in 1,000 of the ordinary ground. An image is a raster, a product as it was delivered (its
+    folder, archive or metadata file), a STAC item, a cube, or a quoted pattern of bands or tiles.
     """
     _score("change", [before, after], **given)
 

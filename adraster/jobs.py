@@ -36,7 +36,7 @@ def run_job(
 ) -> Job:
     """Fit or load the model and write what is asked for. Without an output nothing is scored."""
     saved = open_model(options) if options.model else None
-    scene = open_inputs(sources, options, physical=not (saved and saved.as_stored))
+    scene = open_inputs(sources, options, saved)
     _check(scene, output, options)
     scene, marks = open_marks(scene, options)
     paths = [path for path in (output, *options.outputs) if path]

@@ -6,6 +6,7 @@ Only the standard library is imported here: the plugin's build and `--help` both
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from datetime import date
 from typing import Any, ClassVar, Literal, overload
 
 from adraster.errors import AdrasterError
@@ -88,10 +89,21 @@ class Options:
         (), "numbers", "The value that marks missing pixels; give two if the dates differ."
     )
     mask: tuple[Any, ...] = _option(
-        (), "areas", "Leave out what lies inside these polygons, or is nonzero in this raster."
+        (),
+        "areas",
+        "Leave out these polygons, a quality mask's clouds, or another raster's nonzero pixels.",
     )
     mask_values: tuple[float, ...] = _option(
         (), "numbers", "Leave out only these classes of a mask raster, such as 3,8,9,10."
+    )
+    mask_classes: tuple[str, ...] = _option(
+        ("cloud", "shadow", "cirrus"),
+        "words",
+        "What a product's quality mask leaves out, beside fill; none switches it off.",
+        choices=("cloud", "shadow", "cirrus", "snow", "water", "none"),
+    )
+    dates: tuple[date, ...] = _option(
+        (), "dates", "The day to take from a cube or collection, as YYYY-MM-DD; one for each image."
     )
     normal: Any = _option(
         None,

@@ -3,6 +3,7 @@
 import math
 import operator
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from adraster.errors import AdrasterError
@@ -12,9 +13,9 @@ from adraster.errors import AdrasterError
 class Spec:
     """How an option is shown and checked.
 
-    kind is one of: choice, integer, number, flag, text, bands, numbers, extent, area (a raster or
-    polygons), areas (several), marks (features with verdicts), model (a file to read) and output
-    (a file to write).
+    kind is one of: choice, integer, number, flag, text, bands, numbers, words (several choices),
+    date, dates, extent, area (a raster or polygons), areas (several), marks (features with
+    verdicts), model (a file to read) and output (a file to write).
     """
 
     kind: str
@@ -42,6 +43,9 @@ def checked(name: str, spec: Spec, value: Any) -> Any:
             "number": f"a number from {low} to {high}",
             "bands": "band numbers or names with commas between, such as 2,3,4 or 1-6",
             "numbers": "numbers with commas between",
+            "words": f"some of {', '.join(spec.choices)}, with commas between",
+            "date": "a day as YYYY-MM-DD",
+            "dates": "days as YYYY-MM-DD, with commas between",
             "extent": "LEFT,BOTTOM,RIGHT,TOP, with left below right and bottom below top",
             "flag": "true or false",
         }[spec.kind]
@@ -64,6 +68,13 @@ def _converted(spec: Spec, value: Any) -> Any:
             acceptable = bool(value)
         case "numbers":
             return tuple(map(float, _items(value)))
+        case "words":
+            value = tuple(str(item).lower() for item in _items(value))
+            acceptable = set(value) <= set(spec.choices) and (len(value) < 2 or "none" not in value)
+        case "date":
+            return _day(value)
+        case "dates":
+            return tuple(map(_day, _items(value)))
         case "extent":
             value = left, bottom, right, top = tuple(map(float, _items(value)))
             acceptable = -math.inf < left < right < math.inf and -math.inf < bottom < top < math.inf
@@ -80,6 +91,11 @@ def _items(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",")]
     return list(value) if hasattr(value, "__iter__") else [value]
+
+
+def _day(value: Any) -> date:
+    """Of text, or of any library's kind of time."""
+    return date.fromisoformat(str(value)[:10])
 
 
 def _bands(item: Any) -> list[int | str]:

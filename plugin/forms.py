@@ -89,6 +89,10 @@ def _input(option: Option, name: str, label: str, images: list[str]) -> Any:
     if kind == "model":
         files = "adraster models (*.adraster);;All files (*)"
         return QgsProcessingParameterFile(name, label, optional=True, fileFilter=files)
+    if kind == "words":
+        return QgsProcessingParameterEnum(
+            name, label, option.choices, True, default, True, usesStaticStrings=True
+        )
     return QgsProcessingParameterString(name, label, default or None, optional=True)
 
 
@@ -136,6 +140,8 @@ def texts_for(
         value = read.parameterAsDouble(parameter, values, context)
     elif kind == "bands":
         value = ",".join(map(str, read.parameterAsInts(parameter, values, context)))
+    elif kind == "words":
+        value = ",".join(read.parameterAsEnumStrings(parameter, values, context))
     elif kind == "extent":
         box = read.parameterAsExtent(parameter, values, context, crs)
         value = f"{box.xMinimum()},{box.yMinimum()},{box.xMaximum()},{box.yMaximum()}"

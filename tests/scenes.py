@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ import rasterio
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 from scipy.stats import rankdata
+
+from adraster.raster import scene
+from adraster.raster.inputs.opening import Reading
 
 SAMPLE = Path(__file__).parent.parent / "sample_data"
 BEFORE, AFTER, TRUTH = (SAMPLE / f"{name}.tif" for name in ("before", "after", "truth"))
@@ -23,6 +27,12 @@ def random_pair(seed=0, shape=(96, 120), bands=(3, 3), noise=0.15):
     mixes = (np.eye(n, len(ground)) + 0.3 * rng.standard_normal((n, len(ground))) for n in bands)
     images = (np.tensordot(mix, ground, 1) for mix in mixes)
     return [(1000 + 100 * rng.normal(image, noise)).astype("float32") for image in images]
+
+
+def open_scene(sources, bands=(), nodata=(), **options):
+    """With each source's bands and nodata, if any."""
+    readings = [Reading(*own) for _, *own in zip_longest(sources, bands, nodata)]
+    return scene.open_scene(sources, readings, **options)
 
 
 def labelled(image):

@@ -8,11 +8,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import products
 import pyogrio.raw
 import pytest
 import rasterio
 import shapely
-from scenes import AFTER, BEFORE, PLACE, SAMPLE, read, write
+from scenes import AFTER, BEFORE, PLACE, SAMPLE, read
 
 ROOT = SAMPLE.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,20 +47,17 @@ def test_commands_on_the_sample(tmp_path, page):
 
 @needs_bash
 def test_the_sentinel_2_recipe_finds_the_change_and_not_the_cloud(tmp_path):
-    for month, path in (("may", BEFORE), ("june", AFTER)):
-        bands, classes = read(path), np.full((192, 192), 4, "uint8")
+    for month, path, day in (("may", BEFORE, "20240503"), ("june", AFTER, "20240612")):
+        bands = read(path)[[0, 0, 1, 2, 2, 3, 3, 3, 3, 3, 2, 1]]
         if month == "june":
-            bands[:, 20:60, 20:60], classes[10:30, 10:30] = 9000, 9
-        folder = tmp_path / f"{month}.SAFE/GRANULE/L2A_T33/IMG_DATA"
-        jp2 = {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100}
-        for resolution in ("R10m", "R20m"):
-            (folder / resolution).mkdir(parents=True)
-        for name, band in zip(("B02", "B03", "B04", "B08", "AOT"), [*bands, bands[0]], strict=True):
-            write(folder / f"R10m/T33_{month}_{name}_10m.jp2", band, **jp2)
-        coarse = rasterio.Affine(20, 0, PLACE["transform"].c, 0, -20, PLACE["transform"].f)
-        write(folder / f"R20m/T33_{month}_SCL_20m.jp2", classes, transform=coarse, **jp2)
+            bands[:, *products.CLOUD] = 9000
+        products.safe(tmp_path, bands, day).rename(tmp_path / f"{month}.SAFE")
+    shutil.make_archive(tmp_path / "june", "zip", tmp_path, "june.SAFE")
+    district = shapely.box(*rasterio.transform.array_bounds(384, 384, PLACE["transform"]))
+    shapes, place = shapely.to_wkb([district]), {"geometry_type": "Polygon", "crs": PLACE["crs"]}
+    pyogrio.raw.write(tmp_path / "district.gpkg", shapes, [], [], **place)
     execute(tmp_path, "bash", "-ec", blocks("tutorial.md", "sh", "SAFE"))
-    assert np.isnan(read(tmp_path / "sites.tif")[20:60, 20:60]).all()
+    assert np.isnan(read(tmp_path / "sites.tif")[products.CLOUD]).all()
     first = shapely.from_wkb(pyogrio.raw.read(tmp_path / "sites.gpkg")[2][0]).centroid
     row, col = rasterio.transform.rowcol(PLACE["transform"], first.x, first.y)
     assert read(SAMPLE / "truth.tif")[row, col] == 1

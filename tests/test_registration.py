@@ -8,7 +8,18 @@ import pytest
 import rasterio
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import AFTER, BEFORE, PLACE, TRUTH, labelled, random_pair, read, write, write_pair
+from scenes import (
+    AFTER,
+    BEFORE,
+    PLACE,
+    TRUTH,
+    labelled,
+    open_scene,
+    random_pair,
+    read,
+    write,
+    write_pair,
+)
 from scipy import ndimage
 
 import adraster
@@ -18,7 +29,6 @@ from adraster.pipeline.registration import registered
 from adraster.pipeline.workers.choice import open_workers
 from adraster.raster.grid import Box
 from adraster.raster.offsets import Offsets
-from adraster.raster.scene import open_scene
 from adraster.scoring.change.matching import match
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=12)

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import rasterio
 from PIL import Image
-from scenes import labelled, random_pair, read, write, write_pair
+from scenes import labelled, open_scene, random_pair, read, write, write_pair
 
 import adraster
 from adraster.pipeline.workers.choice import open_workers
-from adraster.raster.scene import open_scene
+from adraster.raster.inputs.roles import roles_of_names
 from adraster.report import views
 from adraster.report.pictures import display_bands
 
@@ -155,19 +155,19 @@ def test_tiles_show_one_image(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("names", "dtype", "expected"),
+    ("names", "expected"),
     [
-        ("nir Red Green Blue", "uint16", "Red Green Blue"),
-        ("B01 B02 B03 B04 B8A B11", "uint16", "B04 B03 B02"),
-        ("SR_B2 SR_B3 SR_B4 SR_B5", "uint16", "SR_B4 SR_B3 SR_B2"),
-        ("B1 B2 B3 B4 B5 B7", "uint8", "B3 B2 B1"),
-        ("B1 B2 B3 B4 B5 B7", "uint16", "B3 B2 B1"),
-        ("Band_1 Band_2 Band_3", "uint8", "Band_1 Band_2 Band_3"),
-        ("1 2 3 4", "uint8", "1 2 3"),
-        ("1 2 3 4", "uint16", "3 2 1"),
-        ("VV VH", "float32", "VV VH VV"),
+        ("nir Red Green Blue", "Red Green Blue"),
+        ("B01 B02 B03 B04 B8A B11", "B04 B03 B02"),
+        ("SR_B2 SR_B3 SR_B4 SR_B5", "SR_B4 SR_B3 SR_B2"),
+        ("B1 B2 B3 B4 B5 B7", "B3 B2 B1"),
+        ("coastal_blue blue green_i green yellow red rededge nir", "red green blue"),
+        ("green red nir swir16", "nir red green"),
+        ("Band_1 Band_2 Band_3", "Band_1 Band_2 Band_3"),
+        ("1 2 3 4", "3 2 1"),
+        ("VV VH", "VV VH VV"),
     ],
 )
-def test_true_colour_is_guessed(names, dtype, expected):
+def test_colours_follow_the_bands_roles(names, expected):
     names = names.split()
-    assert [names[n] for n in display_bands(names, np.dtype(dtype))] == expected.split()
+    assert [names[n] for n in display_bands(roles_of_names(names))] == expected.split()

@@ -67,7 +67,7 @@ def _outcome(row: Row, workers: Workers, progress: Progress) -> Outcome:
     except Exception as error:  # whatever befalls one job, the others go on
         return Outcome(row, "failed", redact(f"{type(error).__name__}: {error}"))
     took = time.monotonic() - started
-    return Outcome(row, "done", " ".join([job.answer, f"Took {took:.1f} s.", *job.scene.notes]))
+    return Outcome(row, "done", " ".join([job.answer, f"Took {took:.1f} s.", *job.notes]))
 
 
 def outcome_table(outcomes: list[Outcome]) -> str:

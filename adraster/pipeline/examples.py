@@ -8,13 +8,15 @@ import numpy as np
 
 from adraster.errors import AdrasterError
 from adraster.options import Options, TilesOptions
+from adraster.pipeline.inputs import readings
 from adraster.pipeline.progress import Progress
 from adraster.pipeline.sampling import draw_sample
 from adraster.pipeline.workers.base import Workers
 from adraster.places.regions import COLUMNS
 from adraster.raster.grid import Box
 from adraster.raster.inputs.vectors import is_vector, read_features
-from adraster.raster.scene import Patch, Scene, open_scene
+from adraster.raster.patch import Patch
+from adraster.raster.scene import Scene, open_scene
 from adraster.scoring.sample import Sample
 
 if TYPE_CHECKING:  # shapely loads only for a job that needs it
@@ -118,7 +120,7 @@ def sample_dissimilar(
     """A sample of the other image that --dissimilar may name."""
     if options.dissimilar is None or is_vector(options.dissimilar):
         return None
-    source = open_scene([options.dissimilar], bands=[options.bands], nodata=options.nodata)
+    source = open_scene([options.dissimilar], readings(options, 1))
     (own,), (other,) = scene.images, source.images
     if own.count != other.count:
         raise AdrasterError(

@@ -20,7 +20,8 @@ from adraster.pipeline.scoring import chunks, score
 from adraster.pipeline.workers.base import Workers
 from adraster.raster.grid import Box
 from adraster.raster.image import Image
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.patch import Patch
+from adraster.raster.scene import Scene
 from adraster.scoring.bands import Logarithms, choose_logarithms, tamed
 from adraster.scoring.calibration import Scale
 from adraster.scoring.change.fitting import fit_change, sample_halo

@@ -33,6 +33,8 @@ class Job:
     marks: "Marks | None" = None
     valid: int = 0
     flagged: int = 0
+    # By the position of an image: its pixels with data, and those that its quality mask hid.
+    masked: dict[int, Any] = field(default_factory=dict)
     regions: Regions | None = None
     written: list[str] = field(default_factory=list)
 
@@ -90,6 +92,21 @@ class Job:
             f"{counted(count, 'place')} {verb} out, covering {size}, {share} of the scored ground."
         )
 
+    def masked_share(self, position: int) -> float:
+        with_data, hidden = self.masked.get(position, (0, 0))
+        return float(hidden / max(with_data, 1))
+
+    @property
+    def notes(self) -> list[str]:
+        """What was decided for the user."""
+        masks = [
+            f"Masked {f'{self.masked_share(n):.1%}' if self.valid else 'part'} of {image.name}: "
+            f"{image.masking}."
+            for n, image in enumerate(self.scene.images)
+            if image.masking
+        ]
+        return [*masks, *self.scene.notes]
+
     def summary(self) -> list[str]:
         grid = self.scene.grid
         bands = " and ".join(str(image.count) for image in self.scene.images)
@@ -98,7 +115,7 @@ class Job:
             *self._caveats(),
             f"Scored {self.valid:,} of {grid.width:,} x {grid.height:,} pixels ({bands} bands) "
             f"with {self.model.settings['method']}, on {self.ran_on}.",
-            *self.scene.notes,
+            *self.notes,
             *([f"Wrote {', '.join(self.written)}."] if self.written else []),
         ]
 
@@ -127,8 +144,11 @@ class Job:
     def as_dict(self, regions: Regions) -> dict[str, Any]:
         """What `--json` writes."""
         scene, logarithms = self.scene, self.model.logarithms
-        inputs = [{"name": image.name, "bands": list(image.band_names)} for image in scene.images]
-        for n, entry in enumerate(inputs):
+        inputs: list[dict[str, Any]] = [
+            {"name": image.name, "bands": list(image.band_names)} for image in scene.images
+        ]
+        for n, (entry, image) in enumerate(zip(inputs, scene.images, strict=True)):
+            entry |= {"date": image.day and str(image.day), "masked": self.masked_share(n)}
             floors = logarithms.floors[n] if logarithms else ()
             entry["logarithms"] = [
                 name for name, f in zip(entry["bands"], floors, strict=False) if f
@@ -150,5 +170,5 @@ class Job:
             "offset": {"rows": round(scene.offset[0], 2), "columns": round(scene.offset[1], 2)},
             "relative_to": self.population,
             "ran_on": self.ran_on,
-            "notes": list(scene.notes),
+            "notes": self.notes,
         }

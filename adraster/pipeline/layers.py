@@ -67,7 +67,6 @@ def write_layers(
         for box, block, found in score_blocks(job, workers, progress, finder if wanted else None):
             layer.write(box, block)
             invalid = np.isnan(block)
-            job.valid += block.size - int(np.count_nonzero(invalid))
             if finder.level is not None:
                 above = (model.calibrated(block) if options.raw else block) >= finder.level
                 job.flagged += int(np.count_nonzero(above))

@@ -9,7 +9,8 @@ from adraster.pipeline.progress import ALIGNING, Progress
 from adraster.pipeline.workers.base import Workers
 from adraster.raster.grid import Box
 from adraster.raster.offsets import Offsets
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.patch import Patch
+from adraster.raster.scene import Scene
 from adraster.scoring.change.matching import Match, match
 from adraster.scoring.change.offset_field import NEGLIGIBLE, OffsetField, fit_offsets
 

@@ -17,7 +17,8 @@ from adraster.pipeline.windows import Windows
 from adraster.pipeline.workers.base import Workers
 from adraster.raster.chunks import bytes_per_pixel
 from adraster.raster.grid import Box
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.patch import Patch
+from adraster.raster.scene import Scene
 from adraster.scoring.sample import MIN_PIXELS, Sample
 
 _WHOLE_PIXELS = 1_500_000
@@ -42,9 +43,15 @@ def draw_sample(
         sample = _windows(scene, halo, seed, workers, progress, focus)
     if (count := np.count_nonzero(sample.reference)) < MIN_PIXELS:
         where = f"in the --{focus} area" if focus else "to fit on"
+        cloudy = any(image.masking for image in scene.images)
+        remedy = (
+            "clouds were masked, so take a clearer date, or --mask-classes none"
+            if cloudy
+            else "check nodata, masks and bounds, or give more ground"
+        )
         raise AdrasterError(
             f"Found {count or 'no'} valid pixels {where}, and at least {MIN_PIXELS} are needed; "
-            "check nodata, masks and bounds, or give more ground."
+            f"{remedy}."
         )
     return sample
 

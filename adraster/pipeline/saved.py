@@ -11,8 +11,9 @@ from adraster.options import Options, declared
 from adraster.pipeline.workers.base import Workers
 from adraster.raster.gdal.locations import is_remote
 from adraster.raster.grid import Box
+from adraster.raster.patch import Patch
 from adraster.raster.placement import pixel_areas
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.scene import Scene
 from adraster.scoring.model import Model
 from adraster.scoring.provenance import (
     QUANTILES,

@@ -17,7 +17,8 @@ from adraster.places.pieces import Pieces
 from adraster.places.regions import Finder
 from adraster.raster.chunks import enlarged
 from adraster.raster.grid import Box
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.patch import Patch
+from adraster.raster.scene import Scene
 from adraster.scoring.model import Model
 from adraster.scoring.stages import Block
 
@@ -34,14 +35,21 @@ def chunks(scene: Scene, side: int | None, workers: Workers) -> Iterator[Box]:
 def score_blocks(
     job: Job, workers: Workers, progress: Progress, finder: Finder | None
 ) -> Iterator[tuple[Box, np.ndarray, Pieces | None]]:
-    """Each chunk's box, its block of the layer, and the pieces of regions in it."""
+    """Each chunk's box, its block of the layer, and the pieces of regions in it.
+
+    The job gets its counts of valid and of masked pixels.
+    """
     scene, model = job.scene, workers.share(job.model)
     to_score, to_yield = tee(chunks(scene, job.options.chunk_size, workers))
     how = job.options.raw, job.device, finder
     tasks = (scene.map(_score_and_find, b.grown(job.model.halo), model, b, *how) for b in to_score)
     done, total = 0, scene.grid.size
     progress(SCORING, 0)
-    for (block, found), box in zip(workers.map(tasks, scene.boxes_together), to_yield, strict=True):
+    results = workers.map(tasks, scene.boxes_together)
+    for (block, found, masked), box in zip(results, to_yield, strict=True):
+        job.valid += block.size - int(np.count_nonzero(np.isnan(block)))
+        for n, counts in masked.items():
+            job.masked[n] = job.masked.get(n, 0) + counts
         yield box, block, found
         done += block.size
         progress(SCORING, done / total)
@@ -71,19 +79,22 @@ def score(
 
 def _score_and_find(
     patch: Patch, model: Model, box: Box, raw: bool, device: str, finder: Finder | None
-) -> tuple[np.ndarray, Pieces | None]:
+) -> tuple[np.ndarray, Pieces | None, dict[int, np.ndarray]]:
     block, evidence = score(patch, model, box, raw, device)
+    inner = box.within(box.grown(model.halo))
+    masked = {
+        n: np.array([np.count_nonzero(p[inner]) for p in own]) for n, own in patch.masked.items()
+    }
     if finder is None:
-        return block, None
-    return block, finder(patch, model, box, model.calibrated(block) if raw else block, evidence)
+        return block, None, masked
+    scores = model.calibrated(block) if raw else block
+    return block, finder(patch, model, box, scores, evidence), masked
 
 
 def find_regions(job: Job, workers: Workers, progress: Progress) -> None:
     """Score the scene only to give the job its counts of pixels, and its regions."""
-    valid, parts = 0, []
-    for _, block, found in score_blocks(job, workers, progress, job.finder):
-        valid += int(np.count_nonzero(~np.isnan(block)))
-        parts += [found] if found else []
+    job.valid, job.masked = 0, {}
+    parts = [found for _, _, found in score_blocks(job, workers, progress, job.finder) if found]
     job.scene.verify()
-    job.valid, job.regions = valid, job.finder.regions(job.scene, job.model, parts)
+    job.regions = job.finder.regions(job.scene, job.model, parts)
     job.flagged = job.regions.pixels

@@ -18,7 +18,8 @@ from adraster.places.pieces import MEASURES, Pieces, joined, pieces_of
 from adraster.places.regions import Finder
 from adraster.raster.areas.rasters import RasterArea
 from adraster.raster.grid import Box
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.patch import Patch
+from adraster.raster.scene import Scene
 from adraster.scoring.model import Model
 
 _CLASSES = ("changed", "unchanged")

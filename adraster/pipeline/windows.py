@@ -10,7 +10,8 @@ import numpy as np
 
 from adraster.pipeline.workers.base import Workers
 from adraster.raster.grid import Box
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.patch import Patch
+from adraster.raster.scene import Scene
 
 # Windows keep inside such squares, so that each touches few stored tiles in any layout.
 _TILE = 512

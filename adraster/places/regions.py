@@ -11,8 +11,9 @@ from adraster.kernels.runs import pixels_of
 from adraster.places.pieces import MEASURES, PIXELS, ROW, SCORE, Pieces, joined, pieces_of
 from adraster.places.words import band_labels, plain_words
 from adraster.raster.grid import Box, apply
+from adraster.raster.patch import Patch
 from adraster.raster.placement import pixel_areas
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.scene import Scene
 from adraster.scoring.model import Model
 
 COLUMNS = (

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from adraster.raster.gdal.cache import DISK_BYTES, WAITING_BYTES
-from adraster.raster.gdal.files import FileReader
+from adraster.raster.gdal.files import StoredReader
 from adraster.raster.grid import Grid
 from adraster.raster.image import Image
 from adraster.raster.placement import Shift, Warp
@@ -62,7 +62,7 @@ def panel_width(images: Sequence[Image], grid: Grid, cols: int) -> int:
     column_bytes = 0.0
     for layer in (layer for image in images for layer in image.layers):
         reader = layer.source.reader
-        if not isinstance(reader, FileReader):
+        if not isinstance(reader, StoredReader):
             continue
         if _in_strips(reader.block_shape, layer.source.grid):
             return grid.width  # a second panel would decode every strip again

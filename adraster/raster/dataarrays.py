@@ -13,8 +13,10 @@ import xarray as xr
 
 from adraster.raster.gdal.locations import is_remote
 from adraster.raster.grid import Box, Grid
+from adraster.raster.inputs.opening import Reading
 from adraster.raster.lazy import map_chunks
-from adraster.raster.scene import Patch, open_scene
+from adraster.raster.patch import Patch
+from adraster.raster.scene import open_scene
 
 
 def as_dataarray(data: Any, grid: Grid, name: str | None, attrs: dict[str, Any]) -> xr.DataArray:
@@ -43,15 +45,15 @@ def open_image(
     nodata: float | None = None,
     chunks: int | tuple[int, int] | None = None,
 ) -> xr.DataArray:
-    """Open a raster, or a pattern of one-band files, as a dask-backed (band, y, x) array.
+    """Open an image as a dask-backed (band, y, x) array.
 
-    Invalid pixels are NaN in every band. Values are as stored; any scale and offset are in `attrs`,
-    as rioxarray has them, where `change` and `tiles` find them.
+    Invalid pixels, and those that a product marks as cloud, are NaN in every band. Values are as
+    stored; any scale and offset are in `attrs`, as rioxarray has them, where the verbs find them.
 
     Parameters
     ----------
     path
-        Any raster that GDAL reads, or a pattern such as "2024/*_B*.jp2".
+        A raster, a product, a STAC item, or a pattern such as "2024/*_B*.jp2".
     bands
         Bands to read, by number from 1 or by name. By default, all that hold imagery.
     nodata
@@ -59,7 +61,7 @@ def open_image(
     chunks
         A side, or (rows, columns). By default it follows the file's blocks.
     """
-    scene = open_scene([path], bands=[bands], nodata=[nodata])
+    scene = open_scene([path], [Reading(bands, nodata)])
     units = [pair for layer in scene.images[0].layers for pair in layer.source.units]
     scene = scene.with_layers(lambda layer: replace(layer, source=layer.source.as_stored()))
     image, grid = scene.images[0], scene.grid
@@ -67,7 +69,12 @@ def open_image(
     dtype = np.promote_types(image.dtype, np.float32)
     data = map_chunks(scene, partial(_with_nan, dtype), (rows, cols), 0, dtype, (image.count,))
     array = as_dataarray(data, grid, None, {"long_name": image.band_names} | _unit_attrs(units))
-    array.encoding["source"] = image.name if is_remote(image.name) else os.fspath(path)
+    if isinstance(path, str | os.PathLike):
+        array.encoding["source"] = image.name if is_remote(image.name) else os.fspath(path)
+    if any(image.roles):
+        array.coords["common_name"] = "band", list(image.roles)
+    if image.day:
+        array.coords["time"] = np.datetime64(image.day, "ns")
     return array.assign_coords(band=np.arange(1, image.count + 1))
 
 

@@ -18,7 +18,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from adraster.kernels.resample import LATTICE, footprint_means
-from adraster.raster.gdal.files import FileReader
+from adraster.raster.gdal.files import StoredReader
 from adraster.raster.grid import Box
 from adraster.raster.inputs.source import Source
 from adraster.raster.offsets import Glide, Offsets
@@ -52,6 +52,8 @@ class Layer:
     placement: Shift | Glide | Warp = Shift()  # noqa: RUF009
     # For a mask: turns pixels into flags. The layer then holds the share of each pixel flagged.
     classify: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    # How many of the source's pixels around it decide a flag.
+    reach: int = 0
 
     @property
     def dtype(self) -> np.dtype:
@@ -61,7 +63,7 @@ class Layer:
     @property
     def lazy(self) -> bool:
         """Whether the pixels come from an array, not from a file that the task can open."""
-        return not isinstance(self.source.reader, FileReader)
+        return not isinstance(self.source.reader, StoredReader)
 
     def corrected(self, offsets: Offsets) -> "Layer":
         assert not isinstance(self.placement, Glide)
@@ -69,7 +71,10 @@ class Layer:
 
     def window(self, box: Box) -> Box | None:
         window = self.placement.window(box)
-        return window and window.intersection(self.source.grid.box)
+        whole = self.source.grid.box
+        return (
+            window and window.intersection(whole) and window.grown(self.reach).intersection(whole)
+        )
 
     def task(self, box: Box, graphs: Graphs) -> Task:
         """A task for `read(box)`. The graphs that it depends on are added to `graphs`."""
@@ -107,6 +112,9 @@ class Layer:
         values, valid = source.interpret(stored, window)
         if self.classify:
             values, valid = self.classify(values, valid)[None].view("uint8"), np.ones_like(valid)
+        if self.reach:
+            outer, window = window, replace(self, reach=0).window(box) or window
+            values, valid = values[:, *window.within(outer)], valid[window.within(outer)]
         if isinstance(self.placement, Shift):
             return padded(
                 (values, valid), window, box.moved(self.placement.rows, self.placement.cols)

@@ -16,7 +16,8 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from adraster.raster.grid import Box
 from adraster.raster.layer import Layer, new_token
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.patch import Patch
+from adraster.raster.scene import Scene
 
 Chunks = tuple[tuple[int, ...], tuple[int, ...]]
 

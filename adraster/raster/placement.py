@@ -140,6 +140,16 @@ class Warp:
         return enclosing(cols, rows, max(*self.scale, 1) / 2 + 1)
 
 
+class NoOverlapError(AdrasterError):
+    pass
+
+
+def footprint(source: Grid, target: Grid) -> Box:
+    """The box of the target's pixels, within it or beyond, that holds the source."""
+    found = enclosing(*_between(source, target, *spread(source.box, 9)), margin=-SAME_PIXEL)
+    return found or Box(0, 0, 0, 0)
+
+
 def place(source: Grid, target: Grid, name: str, reference: str) -> Shift | Warp:
     """How to bring `source`, called `name`, onto `target`, called `reference`."""
     located = [grid.georeferenced or bool(grid.gcps) for grid in (source, target)]
@@ -164,7 +174,7 @@ def place(source: Grid, target: Grid, name: str, reference: str) -> Shift | Warp
     shared = _shared_box(source, target, u, v)
     if shared is None:
         hint = "" if map_crs(source) and map_crs(target) else ", and that each has a CRS"
-        raise AdrasterError(
+        raise NoOverlapError(
             f"{name} does not overlap {reference}; check that they show the same place{hint}."
         )
     shift = np.round([v[0, 0], u[0, 0]])

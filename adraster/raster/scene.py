@@ -1,6 +1,5 @@
 """One or two images, their masks and named areas, on one grid."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,27 +16,20 @@ from adraster.raster.areas.opening import ANY_OVERLAP, MOSTLY, Area, open_area
 from adraster.raster.chunks import natural_chunk, panel_width
 from adraster.raster.gdal.versions import Version
 from adraster.raster.grid import Box, Grid
-from adraster.raster.image import Image
-from adraster.raster.inputs.opening import finest_grid, open_bands
+from adraster.raster.image import Image, grid_of, placed
+from adraster.raster.inputs.opening import Reading, one_day, open_tiles
+from adraster.raster.inputs.quality import CLOUDS
 from adraster.raster.inputs.source import Opened
 from adraster.raster.inputs.vectors import is_vector
 from adraster.raster.layer import Graphs, Layer, as_delayed, new_token, run
 from adraster.raster.offsets import Offsets
-from adraster.raster.placement import Shift, Warp, box_of_bounds, map_crs, place
+from adraster.raster.patch import Patch, assemble, nothing, trimmed
+from adraster.raster.placement import box_of_bounds
 
 if TYPE_CHECKING:  # shapely loads only for a job that needs it
     from adraster.raster.areas.polygons import PolygonArea
 
 RIM = 4
-
-
-@dataclass(frozen=True)
-class Patch:
-    """A box of a scene. The values under invalid pixels are arbitrary."""
-
-    images: tuple[np.ndarray, ...]
-    valid: np.ndarray
-    areas: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -102,7 +94,7 @@ class Scene:
         """The scene with `change` applied to each of its rasters, always in the same order."""
         return replace(
             self,
-            images=tuple(replace(i, layers=tuple(map(change, i.layers))) for i in self.images),
+            images=tuple(image.with_layers(change) for image in self.images),
             masks=tuple(mask.with_layers(change) for mask in self.masks),
             areas={name: area.with_layers(change) for name, area in self.areas.items()},
         )
@@ -114,7 +106,7 @@ class Scene:
         so that a slight offset does not frame every map with missing scores.
         """
         *others, last = self.images
-        last = replace(last, layers=tuple(layer.corrected(offsets) for layer in last.layers))
+        last = last.with_layers(lambda layer: layer.corrected(offsets))
         # A raster mask may belong to either date, so it holds in both places.
         moved = (m.with_layers(lambda layer: layer.corrected(offsets)) for m in self.masks)
         masks = *self.masks, *(mask for mask in moved if mask not in self.masks)
@@ -167,7 +159,7 @@ class Scene:
         outer, box = self.reading(box), box.moved(self.crop.top, self.crop.left)
         if self.aoi and not self.aoi.touches(box):
             bands = [(image.count, image.dtype) for image in self.images]
-            return Task(None, partial(_nothing, box.shape, bands, tuple(self.areas)))
+            return Task(None, partial(nothing, box.shape, bands, tuple(self.areas)))
         images = [image.task(outer, graphs) for image in self.images]
         areas = [area.task(outer, graphs) for area in (*self.areas.values(), *self.masks)]
         if self.aoi:
@@ -175,7 +167,7 @@ class Scene:
         inside = self.whole.box if outer != box else self.crop
         patch = Task(
             None,
-            _assemble,
+            assemble,
             outer,
             outer.intersection(inside),
             len(images),
@@ -184,7 +176,7 @@ class Scene:
             *images,
             *areas,
         )
-        return patch if outer == box else Task(None, _trimmed, patch, outer, box, self.crop)
+        return patch if outer == box else Task(None, trimmed, patch, outer, box, self.crop)
 
 
 def _graph_of(value: Delayed) -> HighLevelGraph:
@@ -194,119 +186,48 @@ def _graph_of(value: Delayed) -> HighLevelGraph:
     return HighLevelGraph.from_collections(str(value.key), graph)
 
 
-def _nothing(shape: tuple[int, int], bands: list[tuple[int, Any]], areas: tuple[str, ...]) -> Patch:
-    images = tuple(np.zeros((count, *shape), dtype) for count, dtype in bands)
-    return Patch(images, np.zeros(shape, bool), {name: np.zeros(shape, bool) for name in areas})
-
-
-def _assemble(
-    box: Box,
-    inside: Box | None,
-    count: int,
-    names: tuple[str, ...],
-    within_rim: Box | None,
-    *parts: Any,
-) -> Patch:
-    images, areas, masks = (
-        parts[:count],
-        parts[count : count + len(names)],
-        parts[count + len(names) :],
-    )
-    valid = _marked(inside, box)
-    flags = {name: area & valid for name, area in zip(names, areas, strict=True)}
-    for _, own in images[:-1]:
-        valid &= own
-    for mask in masks:
-        valid &= ~mask
-    values = tuple(np.ascontiguousarray(values) for values, _ in images)
-    uncovered, valid = valid & ~images[-1][1], valid & images[-1][1]
-    if within_rim and (inner := within_rim.intersection(box)):
-        places, (across, along) = np.nonzero(uncovered), inner.within(box)
-        nearest = (
-            places[0].clip(across.start, across.stop - 1),
-            places[1].clip(along.start, along.stop - 1),
-        )
-        for array in (*values, valid):
-            array[..., places[0], places[1]] = array[..., nearest[0], nearest[1]]
-    return Patch(values, valid, flags)
-
-
-def _marked(part: Box | None, box: Box) -> np.ndarray:
-    flags = np.zeros(box.shape, bool)
-    if part:
-        flags[part.within(box)] = True
-    return flags
-
-
-def _trimmed(patch: Patch, outer: Box, box: Box, crop: Box) -> Patch:
-    inner, inside = box.within(outer), _marked(box.intersection(crop), box)
-    images = tuple(np.ascontiguousarray(image[:, *inner]) for image in patch.images)
-    areas = {name: area[inner] & inside for name, area in patch.areas.items()}
-    return Patch(images, patch.valid[inner] & inside, areas)
-
-
 def open_scene(
     sources: Sequence[Any],
+    readings: Sequence[Reading] = (),
     *,
-    bands: Sequence[Sequence[int | str] | None] = (),
     bounds: tuple[float, float, float, float] | None = None,
-    nodata: Sequence[float | None] = (),
     masks: Sequence[Any] = (),
     mask_values: Sequence[float] = (),
-    physical: bool = True,
 ) -> Scene:
-    """Open paths or xarray objects on the grid of the first, cropped to `bounds`.
+    """Open images on the grid of the first, cropped to `bounds`. Each may have its reading."""
+    readings = readings or [Reading()] * len(sources)
+    pairs = zip(sources, readings, strict=True)
+    inputs = [open_tiles(one_day(source, reading.day), reading) for source, reading in pairs]
+    classes = [reading.classes for reading in readings]
+    return scene_of(inputs, classes, bounds, masks, mask_values)
 
-    `bands` and `nodata` have one entry for each source, or none at all. Unless `physical` is off,
-    values are read with their scale and offset.
-    """
-    unset = [None] * len(sources)
-    inputs = [
-        open_bands(*choice, physical)
-        for choice in zip(sources, bands or unset, nodata or unset, strict=True)
-    ]
-    whole, reference = finest_grid(inputs[0].sources), inputs[0].name
+
+def scene_of(
+    inputs: Sequence[Sequence[Opened]],
+    classes: Sequence[tuple[str, ...]],
+    bounds: tuple[float, float, float, float] | None,
+    masks: Sequence[Any],
+    mask_values: Sequence[float],
+) -> Scene:
+    """From the tiles of each image, and what its quality mask is to leave out."""
+    whole, reference = grid_of(inputs[0]), inputs[0][0].name
     crop = whole.box if bounds is None else box_of_bounds(whole, bounds, reference)
-    images = tuple(_placed(opened, whole, reference) for opened in inputs)
-    files = [file for opened in inputs for file in opened.files]
-    versions = [version for opened in inputs for version in opened.versions]
+    images = tuple(placed(t, whole, reference, c) for t, c in zip(inputs, classes, strict=True))
+    files = [file for tiles in inputs for tile in tiles for file in tile.files]
+    versions = [version for tiles in inputs for tile in tiles for version in tile.versions]
 
     if len(mask_values) and all(is_vector(mask) for mask in masks):
         raise AdrasterError("--mask-values needs a raster of classes; give one with --mask.")
     excluded = []
     for mask in masks:
-        area, own = open_area(mask, mask_values, whole, reference, ANY_OVERLAP)
+        area, own = open_area(
+            mask, mask_values, whole, reference, ANY_OVERLAP, classes[0] or CLOUDS
+        )
         excluded.append(area)
         files += own
         versions += area.versions
-    notes = tuple(dict.fromkeys(note for opened in inputs for note in opened.notes))
+    notes = tuple(dict.fromkeys(note for tiles in inputs for note in tiles[0].notes))
     grid, unique = whole.cropped(crop), tuple(dict.fromkeys(files))
     return Scene(
         grid, images, notes, unique, whole, crop, tuple(excluded), versions=tuple(versions)
     )
-
-
-def _placed(opened: Opened, grid: Grid, reference: str) -> Image:
-    layers = [Layer(s, place(s.grid, grid, s.name, reference)) for s in opened.sources]
-    for layer in layers:
-        own, name = layer.source.grid, opened.name
-        if isinstance(layer.placement, Warp):
-            finer = math.prod(layer.placement.scale) > 1.01
-            how = "averaged" if finer else "interpolated"
-            what = name if len(layers) == 1 else f"Part of {name}"
-            opened.notes.append(f"{what} was regridded ({how}) onto the grid of {reference}.")
-        elif layer.placement != Shift() or own.shape != grid.shape:
-            opened.notes.append(
-                f"{name} has another extent and was aligned to the grid of {reference}; "
-                "only the ground in both is scored."
-            )
-        if own.georeferenced != grid.georeferenced and not (own.gcps or grid.gcps):
-            opened.notes.append(
-                f"Only one of {reference} and {name} is georeferenced; "
-                "they were matched pixel for pixel."
-            )
-        elif bool(map_crs(own)) != bool(map_crs(grid)):
-            opened.notes.append(
-                f"Only one of {reference} and {name} has a CRS; it was taken to hold for both."
-            )
-    return Image(opened.name, tuple(layers))

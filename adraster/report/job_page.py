@@ -15,6 +15,7 @@ from adraster.pipeline.workers.base import Workers
 from adraster.places.regions import Regions
 from adraster.places.words import area_text, counted
 from adraster.raster.grid import Box, Grid
+from adraster.raster.inputs.opening import Reading
 from adraster.raster.outputs.writer import read_overview
 from adraster.raster.placement import reproject_points
 from adraster.raster.scene import open_scene
@@ -37,7 +38,7 @@ def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: W
     boxes = [_chip_box(outline, scene.grid.shape) for outline in outlines]
 
     # Read here, not by the workers, which may not see the output's disk.
-    written = open_scene([layer], nodata=[math.nan])
+    written = open_scene([layer], [Reading(nodata=math.nan)])
     scores = [_calibrated(chip[0], job) for chip in read_chips(written, boxes, _compute_here)]
     chips = {title: _chips(view, boxes, scores, level, workers) for title, view in views.items()}
     chips["Score"] = [score_picture(chip, level) for chip in scores]

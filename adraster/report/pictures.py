@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,36 +12,20 @@ from PIL import Image
 RAMP = ("#08061a", "#2c1160", "#7b2382", "#f0433a", "#fb9b2a", "#fbd83d", "#fdfdc0")
 _RAMP_DECADES = 2
 
-_BY_COUNT = {
-    3: (0, 1, 2),
-    4: (2, 1, 0),  # blue, green, red, near infrared
-    6: (2, 1, 0),  # Landsat without its thermal band
-    7: (3, 2, 1),  # Landsat 8 and 9
-    8: (4, 2, 1),  # WorldView
-    10: (2, 1, 0),  # Sentinel-2 at 10 and 20 m
-    12: (3, 2, 1),
-    13: (3, 2, 1),
-}
+# A spectrometer's bands mostly run from 400 to 2,500 nm; these shares of them are red, green, blue.
+_SPECTROMETER_BANDS, _SPECTROMETER_COLOURS = 50, (0.13, 0.08, 0.03)
 
 
-def display_bands(names: Sequence[str], dtype: np.dtype) -> tuple[int, ...]:
+def display_bands(roles: Sequence[str]) -> tuple[int, ...]:
     """Positions of the bands to show as red, green and blue, or of one to show as grey."""
-    count = len(names)
-    if count < 3:
-        return (0,) if count == 1 else (0, 1, 0)
-    words = [re.sub(r"^(?:.*_)?b0*(?=\d+$)", "b", name.lower()) for name in names]
-    # Sentinel-2 and Landsat 8 start at a coastal band. Landsat 4 to 7 start at blue, and are
-    # known by their bytes or by the gap that their thermal band leaves.
-    old_landsat = dtype == np.uint8 or ({"b5", "b7"} <= set(words) and "b6" not in words)
-    numbered = [("b4", "b3", "b2"), ("b3", "b2", "b1")][:: -1 if old_landsat else 1]
-    for wanted in (("red", "green", "blue"), ("r", "g", "b"), *numbered):
-        if set(wanted) <= set(words):
-            return tuple(map(words.index, wanted))
-    if count == 4 and dtype == np.uint8:  # aerial photographs: red, green, blue, near infrared
-        return 0, 1, 2
-    if count > 50:  # a spectrometer that starts near 400 nm and mostly ends near 2,500
-        return count * 13 // 100, count * 8 // 100, count * 3 // 100
-    return _BY_COUNT.get(count, (2, 1, 0))
+    for wanted in (("red", "green", "blue"), ("nir", "red", "green")):
+        if set(wanted) <= set(roles):
+            return tuple(map(roles.index, wanted))
+    if (count := len(roles)) <= 3:
+        return ((0,), (0, 1, 0), (0, 1, 2))[count - 1]
+    if count > _SPECTROMETER_BANDS:
+        return tuple(int(count * share) for share in _SPECTROMETER_COLOURS)
+    return 2, 1, 0  # bands go by rising wavelength
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ import numpy as np
 from adraster.pipeline.workers.base import Workers
 from adraster.raster.grid import Box
 from adraster.raster.image import Image
+from adraster.raster.patch import Patch
 from adraster.raster.previews import decoded_bytes, from_overviews
-from adraster.raster.scene import Patch, Scene
+from adraster.raster.scene import Scene
 from adraster.report.pictures import display_bands
 
 # The most that is decoded for a backdrop.
@@ -29,14 +29,7 @@ class View:
 
     @classmethod
     def of(cls, scene: Scene, image: Image) -> "View":
-        owners = [(n, b) for n, layer in enumerate(image.layers) for b in range(layer.source.count)]
-        stored = np.result_type(*(layer.source.dtype for layer in image.layers))
-        shown = [owners[position] for position in display_bands(image.band_names, stored)]
-        layers = []
-        for n, run in groupby(shown, key=lambda owner: owner[0]):
-            source = image.layers[n].source.select([band for _, band in run])
-            layers.append(replace(image.layers[n], source=source))
-        images = (Image(image.name, tuple(layers)),)
+        images = (image.select(display_bands(image.roles)).unmasked(),)
         return cls(replace(scene, images=images, masks=(), areas={}))
 
     @property

@@ -7,9 +7,9 @@ import pyogrio.raw
 import pytest
 import shapely
 from affine import Affine
+from scenes import open_scene
 
 from adraster.raster.gdal.handles import open_dataset
-from adraster.raster.scene import open_scene
 
 UTM = {"crs": "EPSG:32633", "transform": Affine(10, 0, 500_000, 0, -10, 5_000_000)}
 

@@ -1,4 +1,4 @@
-"""Serves a folder by byte ranges, to requests that are signed like a URL or like S3."""
+"""Serves a folder by byte ranges, under /public or to requests signed like a URL or like S3."""
 
 import re
 import sys
@@ -11,6 +11,8 @@ class Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         file = Path(sys.argv[1], Path(path).name)
         signed = "sig=hunter2" in query or "DUMMYKEY" in self.headers.get("Authorization", "")
+        if path.startswith("/public/"):
+            file, signed = Path(sys.argv[1], path.removeprefix("/public/")), True
         if not signed or not file.is_file():
             return self.send_error(404 if signed else 403)
         body = file.read_bytes()

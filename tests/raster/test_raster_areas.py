@@ -9,12 +9,12 @@ import pytest
 import shapely
 from affine import Affine
 from rasterio.warp import transform_geom
+from scenes import open_scene
 
 from adraster.errors import AdrasterError
 from adraster.raster.grid import Box, ControlPoint, Grid
 from adraster.raster.inputs.vectors import is_vector
 from adraster.raster.outputs.vectors import check_polygon_path, write_polygons
-from adraster.raster.scene import open_scene
 
 FIELD = shapely.box(500_100, 4_999_500, 500_400, 4_999_800)
 INSIDE = np.zeros((70, 90), bool)

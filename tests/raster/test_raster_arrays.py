@@ -8,11 +8,11 @@ import rioxarray
 import xarray as xr
 from affine import Affine
 from rasterio.control import GroundControlPoint
+from scenes import open_scene
 
 from adraster.errors import AdrasterError
 from adraster.raster.dataarrays import as_dataarray, open_image
 from adraster.raster.grid import Box
-from adraster.raster.scene import open_scene
 
 pytestmark = pytest.mark.filterwarnings("ignore:::rioxarray")
 

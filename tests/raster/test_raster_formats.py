@@ -7,9 +7,9 @@ import pytest
 import rasterio.shutil
 from affine import Affine
 from rasterio.enums import ColorInterp
+from scenes import open_scene
 
 from adraster.errors import AdrasterError
-from adraster.raster.scene import open_scene
 
 LOSSLESS = {"driver": "JP2OpenJPEG", "reversible": "yes", "quality": 100}
 FORMATS = {
@@ -190,19 +190,19 @@ def test_a_relative_path_in_an_archive(save, pixels, tmp_path, monkeypatch, name
 def test_a_pattern_is_one_image_on_the_finest_grid(save, pixels, tmp_path):
     coarse = Affine(20, 0, 500_000, 0, -20, 5_000_000)
     save("T33_B1.tif", np.full((35, 45), 7, "uint16"), transform=coarse)
-    for name, band in (("B8", 0), ("B8A", 1), ("B11", 2), ("AOT", 0)):
+    for name, band in (("B8", 0), ("B9", 1), ("B21", 2), ("AOT", 0)):
         save(f"T33_{name}.tif", pixels[band])
-    save("T33_SCL.tif", np.full((35, 45), 4, "uint8"), transform=coarse)
+    save("T33_QC.tif", np.full((35, 45), 4, "uint8"), transform=coarse)
     save("T33_TCI.tif", pixels)
     (tmp_path / "T33_MTL.txt").write_text("metadata")
     scene = open_scene([tmp_path / "T33_*"])
     image = scene.read(scene.grid.box).images[0]
-    assert scene.images[0].band_names == ("B1", "B8", "B8A", "B11")
+    assert scene.images[0].band_names == ("B1", "B8", "B9", "B21")
     assert (image[0] == 7).all() and (image[1:] == pixels).all()
-    assert "matched 7 files" in scene.notes[0] and "AOT, SCL, TCI" in scene.notes[1]
-    assert open_scene([tmp_path / "T33_*"], bands=[[1, "SCL"]]).images[0].band_names == (
+    assert "matched 7 files" in scene.notes[0] and "AOT, QC, TCI" in scene.notes[1]
+    assert open_scene([tmp_path / "T33_*"], bands=[[1, "QC"]]).images[0].band_names == (
         "B1",
-        "SCL",
+        "QC",
     )
 
 
@@ -225,11 +225,27 @@ def test_ambiguous_patterns_are_refused(save, pixels, tmp_path):
 
 
 def test_what_is_not_an_image(tmp_path, pixels):
-    (tmp_path / "text.tif").write_text("words")
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "masks").mkdir()
+    contents = {
+        "a.hdf": b"\x0e\x03\x13\x01" + bytes(40),
+        "login.tif": b"<!DOCTYPE html><title>Sign in</title>",
+        "table.tif": b"some words, and no pixels",
+        "cut.tif": b"II*\0\xff\xff\0\0" + bytes(40),
+        "cut.zip": b"PK\x03\x04" + bytes(40),
+        "masks/a.Fmask.tif": b"",
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
     cases = [
         (tmp_path / "gone.tif", "does not exist"),
-        (tmp_path / "text.tif", "Cannot open"),
-        (tmp_path, "is a folder"),
+        (tmp_path / "empty", "holds no image"),
+        (tmp_path / "masks", "holds no image"),
+        (tmp_path / "a.hdf", "is HDF4, .* convert it"),
+        (tmp_path / "login.tif", "is a web page"),
+        (tmp_path / "table.tif", "no raster format"),
+        (tmp_path / "cut.tif", "that it is whole"),
+        (tmp_path / "cut.zip", "that it is whole"),
         (pixels, "not an image"),
     ]
     for source, reason in cases:

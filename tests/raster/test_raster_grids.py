@@ -9,11 +9,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from rasterio import warp
 from rasterio.control import GroundControlPoint
+from scenes import open_scene
 
 from adraster.errors import AdrasterError
 from adraster.raster import layer
 from adraster.raster.grid import Box
-from adraster.raster.scene import open_scene
 
 BARE = {"crs": None, "transform": None}
 

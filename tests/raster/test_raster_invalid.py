@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from scenes import open_scene
 from scipy import ndimage
 
 from adraster.errors import AdrasterError
 from adraster.raster.dataarrays import open_image
 from adraster.raster.inputs import invalid
-from adraster.raster.scene import open_scene
 
 SHAPE = 700, 640
 ROWS, COLS = np.indices(SHAPE)

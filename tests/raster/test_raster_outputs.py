@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from rasterio.crs import CRS
 from rasterio.rpc import RPC
+from scenes import open_scene
 
 from adraster.errors import AdrasterError
 from adraster.raster.gdal.handles import open_dataset
@@ -18,7 +19,6 @@ from adraster.raster.grid import Box, ControlPoint, Grid
 from adraster.raster.outputs import writer
 from adraster.raster.outputs.staging import Outputs
 from adraster.raster.outputs.writer import LayerWriter, read_overview
-from adraster.raster.scene import open_scene
 
 SCORES = {"dtype": "float32", "nodata": np.nan, "tags": {"method": "<é>"}, "description": "score"}
 UTM = CRS.from_epsg(32633)

@@ -14,6 +14,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 from distributed import Client
+from scenes import open_scene
 
 import adraster
 from adraster.errors import AdrasterError
@@ -23,7 +24,6 @@ from adraster.pipeline.workers.choice import open_workers
 from adraster.raster.dataarrays import open_image
 from adraster.raster.gdal import cache, files, handles
 from adraster.raster.grid import Box
-from adraster.raster.scene import open_scene
 
 TILES = {"tiled": True, "blockxsize": 256, "blockysize": 256}
 

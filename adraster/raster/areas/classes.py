@@ -47,7 +47,7 @@ def check_classes(mask: Source, classes: Sequence[float], name: str) -> None:
         raise AdrasterError(
             f"{name} holds values such as {listing([f'{value:g}' for value in seen], 4)}, so "
             f"--mask-values {listed} would match nothing; they are whole values, not the numbers "
-            "of bits, so list the values to leave out."
+            "of bits, so list the values to leave out. A maker's own mask needs none."
         )
 
 

@@ -33,11 +33,19 @@ class Area(Protocol):
 
 
 def open_area(
-    source: Any, values: Sequence[float], grid: Grid, reference: str, share: float
+    source: Any,
+    values: Sequence[float],
+    grid: Grid,
+    reference: str,
+    share: float,
+    classes: tuple[str, ...] = (),
 ) -> tuple[Area, list[Path]]:
-    """The area on `grid`, and the local files that it comes from."""
+    """The area on `grid`, and the local files that it comes from.
+
+    Of a maker's quality mask it is these `classes`, unless `values` are given.
+    """
     if is_vector(source):
         from adraster.raster.areas.polygons import open_polygons
 
         return open_polygons(source, grid, reference)
-    return open_raster_area(source, values, grid, reference, share)
+    return open_raster_area(source, values, grid, reference, share, classes)

@@ -13,7 +13,9 @@ from adraster.errors import AdrasterError
 from adraster.raster.areas.classes import check_classes
 from adraster.raster.gdal.versions import Version
 from adraster.raster.grid import Box, Grid
-from adraster.raster.inputs.opening import open_input
+from adraster.raster.inputs.opening import one_day
+from adraster.raster.inputs.quality import LEGENDS, Classifier, bands_needed, known_mask
+from adraster.raster.inputs.source import Choice
 from adraster.raster.layer import Graphs, Layer, Pixels, run
 from adraster.raster.placement import place
 
@@ -63,20 +65,29 @@ def _classify(classes: tuple[float, ...], values: np.ndarray, valid: np.ndarray)
 
 
 def open_raster_area(
-    source: Any, values: Sequence[float], grid: Grid, reference: str, share: float
+    source: Any,
+    values: Sequence[float],
+    grid: Grid,
+    reference: str,
+    share: float,
+    classes: tuple[str, ...],
 ) -> tuple[RasterArea, list[Path]]:
-    opened = open_input(source)
-    raster = opened.sources[0]
-    if raster.palette is not None:  # classes are the indices, not their colours
-        raster = replace(raster, palette=None, band_names=("1",))
-    if len(opened.sources) > 1 or (raster.count > 1 and (len(values) or raster.count != 3)):
+    opened, *others = (tile for each in one_day(source) for tile in each.open(Choice()))
+    if others:
+        raise AdrasterError(f"{opened.name} is a mosaic; join its tiles with gdalbuildvrt first.")
+    raster = opened.sources[0].as_classes()
+    known = known_mask(raster.name) or known_mask(
+        str(getattr(source, "name", "") or raster.band_names[0])
+    )
+    legend = LEGENDS[known] if known and classes and not len(values) else ()
+    classify: Any = partial(_classify, tuple(values))
+    if legend and raster.count >= bands_needed(legend):
+        classify = Classifier(legend, classes)
+    elif len(opened.sources) > 1 or (raster.count > 1 and (len(values) or raster.count != 3)):
         raise AdrasterError(
             f"{opened.name} has several bands, so it does not mark an area; give a one-band raster."
         )
-    raster = raster.as_stored()
-    if len(values):
+    elif len(values):
         check_classes(raster, values, opened.name)
-    layer = Layer(
-        raster, place(raster.grid, grid, opened.name, reference), partial(_classify, tuple(values))
-    )
+    layer = Layer(raster, place(raster.grid, grid, opened.name, reference), classify)
     return RasterArea(layer, share, tuple(opened.versions)), opened.files

@@ -2,9 +2,10 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from rasterio.windows import Window
@@ -23,21 +24,20 @@ STRIP_RUN_BYTES = 4 << 20
 _one_huge_block = threading.Lock()
 
 
-@dataclass(frozen=True)
-class FileReader:
+@dataclass(frozen=True, kw_only=True)
+class StoredReader:
+    """Reads through the cache of blocks, inside a task."""
+
     location: Location
-    settings: Settings
     token: str  # new for each opening by the user, so that nothing cached is shared with another
-    version: Version | None  # of a local file
     shape: tuple[int, int]
     indexes: tuple[int, ...]
     dtype: np.dtype
     block_shape: tuple[int, int]
-    stored_pixel_bytes: int  # what GDAL decodes for one pixel, wanted or not
+    stored_pixel_bytes: int  # what is decoded for one pixel, wanted or not
     slow: bool = False  # decoding costs far more than a trip to the disk
-    masks: bool = False  # read GDAL's mask of the bands in their place
 
-    def select(self, positions: Sequence[int]) -> "FileReader":
+    def select(self, positions: Sequence[int]) -> Self:
         return replace(self, indexes=tuple(self.indexes[n] for n in positions))
 
     @property
@@ -65,9 +65,28 @@ class FileReader:
             (cell._replace(bottom=min(cell.bottom, height), right=min(cell.right, width)), part)
             for cell, part in window.cells(*self.cell_shape)
         ]
-        key = self.token, self.indexes, self.masks
-        BLOCKS.read(key, cells, self._decode, window, out, self.on_disk)
+        BLOCKS.read(self._key, cells, self._decode, window, out, self.on_disk)
         return out
+
+    @property
+    def _key(self) -> Hashable:
+        return self.token, self.indexes
+
+    def _decode(self, cell: Box) -> np.ndarray:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileReader(StoredReader):
+    """For whatever GDAL opens."""
+
+    settings: Settings
+    version: Version | None  # of a local file
+    masks: bool = False  # read GDAL's mask of the bands in their place
+
+    @property
+    def _key(self) -> Hashable:
+        return self.token, self.indexes, self.masks
 
     def _decode(self, cell: Box) -> np.ndarray:
         huge = math.prod(self.block_shape) * self.stored_pixel_bytes > HUGE_BLOCK_BYTES

@@ -85,6 +85,18 @@ def _headers(path: str) -> dict[str, Any]:
     return {}
 
 
+def fetch(location: Location) -> bytes:
+    """A small document from a web server."""
+    try:
+        with urllib.request.urlopen(location.path, timeout=_TIMEOUT_SECONDS) as response:
+            return bytes(response.read())
+    except (OSError, HTTPException, ValueError) as error:
+        reason = location.explain(error)
+    raise AdrasterError(
+        f"Cannot fetch {location.name} ({reason}); check the address and your access to it."
+    )
+
+
 def _contents(location: Location, settings: Settings) -> dict[str, Any]:
     """For a store that only GDAL can sign in to: the pixels in the middle, and where blocks lie."""
     with suppress(*GDAL_ERRORS), settings.applied(), open_dataset(location.path) as dataset:

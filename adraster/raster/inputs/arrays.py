@@ -1,51 +1,49 @@
 """An xarray object as an input."""
 
-import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
-import rioxarray
 import xarray as xr
-from affine import Affine
-from rasterio.rpc import RPC
 
 from adraster.errors import AdrasterError
-from adraster.raster.gdal.handles import allow_bare_images
 from adraster.raster.gdal.locations import locate
-from adraster.raster.grid import Box, Grid, make_grid
-from adraster.raster.inputs.source import Opened, Reader, Source, nodata_values, units_of
+from adraster.raster.grid import Box
+from adraster.raster.inputs.bands import NOT_IMAGERY_REASON
+from adraster.raster.inputs.coordinates import degrees, grid_of, spatial_dims, time_of
+from adraster.raster.inputs.quality import described
+from adraster.raster.inputs.roles import role_of_word, roles_of_wavelengths
+from adraster.raster.inputs.source import (
+    Acquisition,
+    ArrayReader,
+    Opened,
+    Quality,
+    Reader,
+    Source,
+    listing,
+    nodata_values,
+    units_of,
+)
 from adraster.raster.inputs.stacks import combine
 
-_Y_NAMES = ("y", "lat", "latitude", "northing", "row", "rows", "line")
-_BAND_NAMES = ("band", "bands", "channel", "wavelength", "variable", "time")
-_X_NAMES = ("x", "lon", "longitude", "easting", "col", "cols", "column", "sample")
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class ArrayReader:
-    array: Any  # (bands, rows, columns), numpy or dask
-    positions: tuple[int, ...] | None = None
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.array.dtype
-
-    @property
-    def block_shape(self) -> tuple[int, int]:
-        return getattr(self.array, "chunksize", (1, 512, 512))[1:]
-
-    def select(self, positions: Sequence[int]) -> "ArrayReader":
-        own = self.positions or range(len(self.array))
-        chosen = tuple(own[n] for n in positions)
-        return replace(self, positions=None if chosen == tuple(range(len(self.array))) else chosen)
-
-    def read(self, window: Box) -> Any:
-        part = self.array[:, *window.slices]
-        return part if self.positions is None else part[list(self.positions)]
+# Gives the reader of an array whose dimensions are bands, if any, rows and columns, in some order.
+ReaderOf = Callable[[xr.DataArray, tuple[Hashable, ...]], Reader]
+# Attributes of a Dataset that hold for each of its variables.
+_SHARED = (
+    "crs",
+    "crs_wkt",
+    "spatial_ref",
+    "epsg",
+    "proj:code",
+    "proj:epsg",
+    "proj:wkt2",
+    "transform",
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -69,38 +67,101 @@ class StackReader:
         return np.concatenate([band.read(window) for band in self.bands])
 
 
-def open_array(data: Any) -> Opened:
+def in_array(data: Any) -> list[Acquisition]:
     if not isinstance(data, xr.DataArray | xr.Dataset):
         raise AdrasterError(
             f"A {type(data).__name__} is not an image; "
-            "give a path, or an xarray DataArray or Dataset."
+            "give a path, a STAC item, or an xarray DataArray or Dataset."
         )
     origin = data.encoding.get("source")
     location = locate(origin) if isinstance(origin, str) else None
     label = location.name if location else getattr(data, "name", None)
     name = f"the array {label}" if label else "the array"
-    files = [location.file] if location and location.file else []
-    if isinstance(data, xr.DataArray):
-        return Opened(name, [_source(data, name)], files)
-    # A grid mapping that is a data variable does not come along with the others.
-    data = data.set_coords([key for key, value in data.data_vars.items() if value.ndim == 0])
-    variables = {
-        str(key): _source(value, name)
-        for key, value in data.data_vars.items()
-        if value.ndim >= 2 and not str(key).endswith(("_bnds", "_bounds"))
-    }
-    if len(variables) == 1 and (only := next(iter(variables.values()))).count > 1:
-        return Opened(name, [only], files)
-    if {source.count for source in variables.values()} != {1}:
+    return by_time(data, name, [location.file] if location and location.file else [], _in_memory)
+
+
+def by_time(
+    data: xr.DataArray | xr.Dataset, name: str, files: list[Path], reader_of: ReaderOf
+) -> list[Acquisition]:
+    """An image for each step of time."""
+    if isinstance(data, xr.Dataset):
+        data = rasters_of(data, name)
+    time, days = time_of(data)
+    if len(days) > 1 and None in days:
         raise AdrasterError(
-            "The Dataset's variables are not the two-dimensional bands of one image; "
-            "select those that are."
+            f"{name[0].upper()}{name[1:]} holds several images along {time}, without dates; "
+            f"give it a coordinate of dates, or choose one, as with .isel({time}=0)."
         )
-    parts = [Opened(name, [source], files) for source in variables.values()]
-    opened = combine(name, parts, list(variables))
-    runs = groupby(opened.sources, key=lambda source: (source.grid, source.reader.dtype))
-    opened.sources = [_stacked(list(run)) for _, run in runs]
+
+    def step(n: int, own: str, _: Any) -> list[Opened]:
+        return [_image(data.isel({time: n}) if time else data, own, files, reader_of)]
+
+    names = [f"{name} of {day}" if len(days) > 1 else name for day in days]
+    return [Acquisition(names[n], day, partial(step, n, names[n])) for n, day in enumerate(days)]
+
+
+def rasters_of(data: xr.Dataset, name: str) -> xr.Dataset:
+    """The variables that hold pixels. What only places them becomes a coordinate."""
+    data = data.set_coords([k for k, v in data.data_vars.items() if v.ndim == 0 or degrees(k, v)])
+    time, _ = time_of(data)
+    bounds = {variable.attrs.get("bounds") for variable in data.variables.values()}
+    found = [
+        key
+        for key, value in data.data_vars.items()
+        if len(set(value.dims) - {time}) >= 2
+        and value.dtype.kind in "buifc"
+        and not (key in bounds or str(key).endswith(("_bnds", "_bounds")))
+    ]
+    if not found:
+        raise AdrasterError(f"None of the variables of {name} holds pixels; give an image.")
+    # A terrain model beside a cube is no band of its dates.
+    return data[[key for key in found if time in data[key].dims] or found]
+
+
+def _image(
+    data: xr.DataArray | xr.Dataset, name: str, files: list[Path], reader_of: ReaderOf
+) -> Opened:
+    if isinstance(data, xr.DataArray):
+        return Opened(name, [_source(data, name, reader_of)], list(files))
+    shared = {key: data.attrs[key] for key in _SHARED if key in data.attrs}
+    variables = {
+        str(key): _source(value.assign_attrs(shared | value.attrs), name, reader_of)
+        for key, value in data.data_vars.items()
+    }
+    stacks = [key for key, source in variables.items() if source.count > 1]
+    shapes = {source.grid.shape for source in variables.values() if not source.grid.georeferenced}
+    if len(stacks) > 1 or (len(shapes) > 1 and not stacks):
+        example = f", as in 'NETCDF:\"{name}\":{next(iter(variables))}'" if files else ""
+        raise AdrasterError(
+            f"The variables of {name} ({listing(list(variables))}) are not the bands of one "
+            f"image; select those that are{example}."
+        )
+    if stacks:
+        opened = Opened(name, [variables[stacks[0]]], list(files))
+        others = [key for key in variables if key not in stacks]
+        opened.sources += [replace(variables[key], band_names=(key,)) for key in others]
+        opened.unwanted[NOT_IMAGERY_REASON] = list(range(opened.count - len(others), opened.count))
+    else:
+        parts = [Opened(name, [source], list(files)) for source in variables.values()]
+        opened = combine(name, parts, list(variables))
+        lengths = [data[key].attrs.get("wavelength", 0) for key in opened.band_names]
+        for n, role in enumerate(roles_of_wavelengths([float(np.ravel(w)[0]) for w in lengths])):
+            opened.sources[n] = replace(opened.sources[n], roles=(role,))
+        if isinstance(opened.sources[0].reader, ArrayReader):
+            runs = groupby(opened.sources, key=lambda source: (source.grid, source.reader.dtype))
+            opened.sources = [_stacked(list(run)) for _, run in runs]
+    for key, source in variables.items():
+        if legend := described(_flags(data[key].attrs)):
+            opened.quality.append(Quality(key, source.as_classes(), legend))
+            opened.unwanted[NOT_IMAGERY_REASON].append(opened.band_names.index(key))
     return opened
+
+
+def _flags(attrs: dict[Any, Any]) -> list[tuple[str, int, int]]:
+    """CF's flag_meanings, each with its value and bits."""
+    meanings = str(attrs.get("flag_meanings", "")).split()
+    bits = np.ravel(attrs.get("flag_masks", [-1] * len(meanings)))
+    return list(zip(meanings, np.ravel(attrs.get("flag_values", bits)), bits, strict=False))
 
 
 def _stacked(bands: list[Source]) -> Source:
@@ -111,51 +172,51 @@ def _stacked(bands: list[Source]) -> Source:
         nodata=tuple(band.nodata[0] for band in bands),
         units=tuple(band.units[0] for band in bands),
         declares=any(band.declares for band in bands),
+        roles=tuple(band.band_roles[0] for band in bands),
     )
 
 
-def _spatial_dims(array: xr.DataArray) -> tuple[Hashable, Hashable]:
-    by_name = {str(dim).lower(): dim for dim in array.dims}
-    y, x = ([by_name[n] for n in names if n in by_name] for names in (_Y_NAMES, _X_NAMES))
-    if y and x:
-        return y[0], x[0]
-    try:
-        return array.rio.y_dim, array.rio.x_dim
-    except rioxarray.exceptions.MissingSpatialDimensionError:
-        others = [dim for dim in array.dims if str(dim).lower() not in _BAND_NAMES]
-    if len(others) != 2:
-        raise AdrasterError(
-            f"The dimensions {array.dims} do not show which are rows and columns; "
-            "name those two y and x."
-        )
-    return others[0], others[1]
+def _in_memory(array: xr.DataArray, dims: tuple[Hashable, ...]) -> Reader:
+    if array.chunks is None and array.encoding.keys() & {"source", "preferred_chunks"}:
+        # It comes from a file, and may not be loaded yet. A token spares hashing its values.
+        array = array.chunk(dict.fromkeys(dims[-2:], 1024), token=uuid4().hex)
+    pixels = array.transpose(*dims).data
+    return ArrayReader(pixels if len(dims) == 3 else pixels[None])
 
 
-def _source(array: xr.DataArray, name: str) -> Source:
-    y, x = _spatial_dims(array)
-    array = array.squeeze([d for d in array.dims if d not in (y, x) and array.sizes[d] == 1])
+def _source(array: xr.DataArray, name: str, reader_of: ReaderOf) -> Source:
+    y, x = spatial_dims(array)
+    single = [d for d in array.dims if d not in (y, x) and array.sizes[d] == 1]
+    array = array.squeeze(single)
     extra = [dim for dim in array.dims if dim not in (y, x)]
-    if len(extra) > 1 or extra == ["time"]:
+    if len(extra) > 1:
         raise AdrasterError(
-            f"{name[0].upper()}{name[1:]} holds several images along {extra[0]}; "
-            f"choose one, as with .isel({extra[0]}=0)."
+            f"{name[0].upper()}{name[1:]} has both {extra[0]} and {extra[1]} beside its rows and "
+            "columns; choose along the one that is not its bands, as with .isel()."
         )
     if array.dtype.kind not in "buifc" or not array.size:
         raise AdrasterError(f"There are no numbers in {name}; give an array of pixel values.")
-    if array.chunks is None and array.encoding.keys() & {"source", "preferred_chunks"}:
-        # It comes from a file, and may not be loaded yet. A token spares hashing its values.
-        array = array.chunk({y: 1024, x: 1024}, token=uuid4().hex)
-    pixels = array.transpose(*extra, y, x).data
-    pixels = pixels if extra else pixels[None]
+    reader, count = reader_of(array, (*extra, y, x)), array.sizes[extra[0]] if extra else 1
 
     declared = [array.attrs.get(key) for key in ("_FillValue", "missing_value", "nodata")]
-    nodata = nodata_values(
-        array.dtype, *(v for d in declared if d is not None for v in np.ravel(d))
-    )
-    names = _band_names(array, extra, len(pixels))
+    values = np.array([value for d in declared if d is not None for value in np.ravel(d)])
+    if reader.dtype != array.dtype:  # netCDF-3 stores unsigned numbers as signed ones
+        values = values.astype(array.dtype).astype(reader.dtype)
+    nodata, names = nodata_values(reader.dtype, *values), _band_names(array, extra, count)
     declares = any(d is not None for d in (*declared, array.encoding.get("_FillValue")))
-    grid, units = _grid(array, y, x, name), _units(array.attrs, len(names))
-    return Source(name, grid, ArrayReader(pixels), names, (nodata,) * len(names), units, declares)
+    grid, units = grid_of(array, y, x, name), _units(array.attrs, count)
+    source = Source(name, grid, reader, names, (nodata,) * count, units, declares)
+    return replace(source, roles=_roles(array, extra))
+
+
+def _roles(array: xr.DataArray, extra: list[Hashable]) -> tuple[str, ...]:
+    along = {name: c.values for name, c in array.coords.items() if extra and c.dims == (extra[0],)}
+    if "common_name" in along:
+        return tuple(role_of_word(str(word)) for word in along["common_name"])
+    for name in ("wavelength", "wavelengths"):
+        if name in along and along[name].dtype.kind in "uif":
+            return roles_of_wavelengths(along[name].tolist())
+    return ()
 
 
 def _units(attrs: dict[Any, Any], count: int) -> tuple[tuple[float, float], ...]:
@@ -179,52 +240,3 @@ def _band_names(array: xr.DataArray, extra: list[Hashable], count: int) -> tuple
     if described is None or len(described) != count or (np.diff(labels.astype(float)) < 0).any():
         described = [None] * count
     return tuple(str(text or n) for n, text in enumerate(described, 1))
-
-
-def _grid(array: xr.DataArray, y: Hashable, x: Hashable, name: str) -> Grid:
-    allow_bare_images()
-    rio = array.rio
-    mapping = array.coords[rio.grid_mapping].attrs if rio.grid_mapping in array.coords else {}
-    transform = Affine.identity()
-    if "GeoTransform" in mapping:
-        transform = Affine.from_gdal(*map(float, mapping["GeoTransform"].split()))
-    elif "transform" in array.attrs:
-        transform = Affine(*array.attrs["transform"][:6])
-    # Slicing leaves the stored transform behind, so coordinates win where they disagree.
-    if x in array.coords and y in array.coords and not (transform.b or transform.d):
-        a, c = _axis(array[x].values, transform.a, transform.c, name)
-        e, f = _axis(array[y].values, transform.e, transform.f, name)
-        transform = Affine(a, 0, c, 0, e, f)
-    elif "xc" in array.coords and "yc" in array.coords and min(array.sizes[y], array.sizes[x]) > 1:
-        xc, yc = (array[key].transpose(y, x)[:2, :2].values for key in ("xc", "yc"))
-        rows = [(v[0, 1] - v[0, 0], v[1, 0] - v[0, 0], v[0, 0]) for v in (xc, yc)]
-        found = [
-            n for across, down, first in rows for n in (across, down, first - (across + down) / 2)
-        ]
-        if not np.allclose(
-            found, transform[:6], rtol=0, atol=1e-6 * abs(transform.determinant) ** 0.5
-        ):
-            transform = Affine(*found)
-    rpcs = RPC(**json.loads(mapping["rpcs"])) if "rpcs" in mapping else None
-    shape = array.sizes[y], array.sizes[x]
-    return make_grid(shape, transform, rio.crs, rio.get_gcps() or (), rio.crs, rpcs)
-
-
-def _axis(centres: np.ndarray, step: float, edge: float, name: str) -> tuple[float, float]:
-    """Pixel size and first edge along one axis; the stored pair if the coordinates fit it."""
-    if centres.dtype.kind not in "uif":
-        return step, edge
-    index = np.arange(len(centres))
-    if np.array_equal(centres, index) and (step, edge) == (1, 0):
-        return step, edge  # plain pixel numbers
-    rounding = 2 * float(np.spacing(np.abs(centres).max())) if centres.dtype.kind == "f" else 0.0
-    centres = centres.astype(float)
-    if np.abs(edge + step * (index + 0.5) - centres).max() <= rounding + 1e-6 * abs(step):
-        return step, edge
-    if len(centres) > 1:
-        step = (centres[-1] - centres[0]) / (len(centres) - 1)
-    if not step or np.abs(centres[0] + step * index - centres).max() > rounding + 0.05 * abs(step):
-        raise AdrasterError(
-            f"The coordinates of {name} are not evenly spaced; interpolate it to a regular grid."
-        )
-    return float(step), float(centres[0] - step / 2)

@@ -19,14 +19,17 @@ from adraster.raster.gdal.handles import GDAL_ERRORS, HANDLES, Settings, open_da
 from adraster.raster.gdal.locations import Location, is_remote, locate
 from adraster.raster.gdal.versions import versions_of
 from adraster.raster.grid import make_grid
+from adraster.raster.inputs.dates import day_of_text
+from adraster.raster.inputs.failures import cannot_open
+from adraster.raster.inputs.roles import roles_of_wavelengths
 from adraster.raster.inputs.source import Opened, Source, nodata_values, units_of
-from adraster.raster.inputs.stacks import combine
 from adraster.raster.inputs.survey import is_transparency
 
 MAX_BLOCK_BYTES = 2 << 30
 
 _ENVI_DATA = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
-_VARIABLE_DRIVERS = ("netCDF", "HDF5", "Zarr")
+# Tags that hold the time of the pass. TIFFTAG_DATETIME is when the file was written.
+_TIME_TAGS = re.compile(r"(?i)acquisition_?(date|time|datetime)|date_acquired|sensing_time")
 
 
 def open_file(location: Location) -> Opened:
@@ -38,19 +41,11 @@ def open_file(location: Location) -> Opened:
         with settings.applied(), open_dataset(location.path) as dataset:
             if dataset.count:
                 return _describe(dataset, location, settings)
-            return _variables(dataset, location)
+            return _only_part(dataset, location)
     except GDAL_ERRORS as error:
         reason = location.explain(error)
     # Raised out here, so that no chained error carries a signed URL into a log.
-    if location.file is not None and not location.file.exists():
-        raise AdrasterError(f"{location.name} does not exist; check the path.")
-    if location.file is not None and Path(location.path).is_dir():
-        example = Path(location.name) / "*_B*.tif"
-        raise AdrasterError(
-            f"{location.name} is a folder; give a file, or a pattern like '{example}'."
-        )
-    remedy = "the address and your access to it" if is_remote(location.path) else "that it is whole"
-    raise AdrasterError(f"Cannot open {location.name} as a raster ({reason}); check {remedy}.")
+    raise cannot_open(location, reason)
 
 
 def _envi_data_file(location: Location, header: Path) -> Location:
@@ -67,21 +62,13 @@ def _envi_data_file(location: Location, header: Path) -> Location:
     return Location(str(found[0]), location.name, found[0])
 
 
-def _variables(dataset: DatasetReader, location: Location) -> Opened:
-    """A container is an image if it holds one raster, or one-band variables of one shape."""
+def _only_part(dataset: DatasetReader, location: Location) -> Opened:
     listed = dataset.tags(ns="SUBDATASETS")
     paths = [path for key, path in listed.items() if key.endswith("_NAME")]
     if not paths:
         raise AdrasterError(f"{location.name} holds no raster; give an image.")
-    if len(paths) == 1 or dataset.driver in _VARIABLE_DRIVERS:
-        parts = [open_file(replace(location, path=path)) for path in paths]
-        if len(parts) == 1:
-            return parts[0]
-        if {(p.sources[0].grid.shape, p.count) for p in parts} == {
-            (parts[0].sources[0].grid.shape, 1)
-        }:
-            names = [re.split("[:/]", path)[-1] for path in paths]
-            return combine(location.name, parts, names)
+    if len(paths) == 1:
+        return open_file(replace(location, path=paths[0]))
     example = locate(paths[0]).name if is_remote(paths[0]) else paths[0]
     raise AdrasterError(
         f"{location.name} holds {len(paths)} rasters that are not the bands of one image; "
@@ -107,10 +94,17 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
             "rewrite it with gdal_translate -co TILED=YES."
         )
     reader = FileReader(
-        location, settings, uuid4().hex, opened.versions[0] if location.file else None,
-        dataset.shape, dataset.indexes, dtypes[0],
-        block_shape, stored_bytes, slow,
-    )  # fmt: skip
+        location=location,
+        settings=settings,
+        token=uuid4().hex,
+        version=opened.versions[0] if location.file else None,
+        shape=dataset.shape,
+        indexes=dataset.indexes,
+        dtype=dtypes[0],
+        block_shape=block_shape,
+        stored_pixel_bytes=stored_bytes,
+        slow=slow,
+    )
     alpha = dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha
     if alpha and not is_transparency(reader, dataset.shape):
         alpha = False
@@ -123,7 +117,7 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
     grid = make_grid(dataset.shape, dataset.transform, dataset.crs, gcps, gcp_crs, dataset.rpcs)
     names, declared = _band_names(dataset), dataset.nodatavals
     scales, offsets = dataset.scales, dataset.offsets
-    mask = _mask_reader(dataset, reader)
+    mask, roles = _mask_reader(dataset, reader), _roles(dataset)
     # rasterio reads only bands of one type together.
     for dtype, run in groupby(range(dataset.count - alpha), key=dtypes.__getitem__):
         bands = list(run)
@@ -132,17 +126,16 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
         nodata = tuple(nodata_values(dtype, declared[n]) for n in bands)
         units = tuple(units_of(scales[n], offsets[n]) for n in bands)
         declares = any(declared[n] is not None for n in bands)
-        opened.sources.append(
-            Source(location.name, grid, own, labels, nodata, units, declares, alpha, mask)
-        )
+        source = Source(location.name, grid, own, labels, nodata, units, declares, alpha, mask)
+        opened.sources.append(replace(source, roles=tuple(roles[n] for n in bands)))
     if (
         opened.count == 1
         and dataset.colorinterp[0] == ColorInterp.palette
         and dtypes[0].kind == "u"
     ):
         opened.sources = [_with_palette(opened.sources[0], dataset)]
-    if opened.count > 1 and "time" in dataset.tags().get("NETCDF_DIM_EXTRA", ""):
-        opened.notes.append(f"The bands of {location.name} are its {opened.count} time steps.")
+    tags = dataset.tags() | dataset.tags(ns="IMAGERY") | dataset.tags(ns="ENVI")
+    opened.day = day_of_text(" ".join(v for k, v in tags.items() if _TIME_TAGS.fullmatch(k)))
     if dataset.driver == "ENVI":
         good = re.findall(r"[^{},\s]+", dataset.tags(ns="ENVI").get("bbl", ""))[: opened.count]
         bad = [n for n, flag in enumerate(good) if re.fullmatch(r"[0.]+([eE][-+]?\d+)?", flag)]
@@ -174,32 +167,14 @@ def _storage(dataset: DatasetReader, depth: int = 0) -> tuple[list[str], tuple[i
 
 
 def _check_length(dataset: DatasetReader, location: Location) -> None:
-    """GDAL reads the missing end of these uncompressed formats as zeros, without a word."""
-    if location.file is None or location.path.startswith("/vsi") or not location.file.is_file():
+    """GDAL reads the missing end of an ENVI file as zeros, without a word."""
+    if dataset.driver != "ENVI" or location.file is None or location.path.startswith("/vsi"):
         return
     size = dataset.count * dataset.height * dataset.width * _dtype(dataset.dtypes[0]).itemsize
-    if dataset.driver == "netCDF":
-        size = _classic_netcdf_bytes(location.file, size)
-    elif dataset.driver == "ENVI":
-        header = dataset.tags(ns="ENVI")
-        plain = header.get("file_compression", "0") == "0"
-        size = size + int(header.get("header_offset", 0)) if plain else 0
-    else:
-        return
-    if location.file.stat().st_size < size:
+    header = dataset.tags(ns="ENVI")
+    size += int(header.get("header_offset", 0))
+    if header.get("file_compression", "0") == "0" and location.file.stat().st_size < size:
         raise AdrasterError(f"{location.name} is shorter than its header says; get a whole copy.")
-
-
-def _classic_netcdf_bytes(path: Path, one_variable: int) -> int:
-    """The least that the file must hold. netCDF-4 is compressed, and checks itself."""
-    with path.open("rb") as file:
-        if file.read(3) != b"CDF":
-            return 0
-    with open_dataset(str(path)) as container:
-        listed = "\n".join(container.tags(ns="SUBDATASETS").values())
-    found = re.findall(r"(?m)^\[([\dx]+)\].*\((\d+)-bit", listed)
-    every = sum(math.prod(map(int, shape.split("x"))) * int(bits) // 8 for shape, bits in found)
-    return max(one_variable, every)
 
 
 def _dtype(name: str) -> np.dtype:
@@ -211,6 +186,15 @@ def _band_names(dataset: DatasetReader) -> list[str]:
     if dataset.driver == "ENVI":  # GDAL appends the wavelength
         names = [re.sub(r" \([\d.]+ ?\w*\)$", "", name or "") for name in names]
     return [name or str(n) for n, name in enumerate(names, 1)]
+
+
+def _roles(dataset: DatasetReader) -> tuple[str, ...]:
+    with suppress(KeyError, ValueError):
+        return roles_of_wavelengths([float(dataset.tags(n)["wavelength"]) for n in dataset.indexes])
+    # Writers tag any first three bands as colours, which holds only for photographs.
+    photograph = dataset.dtypes[0] == "uint8" and not any(dataset.descriptions)
+    colours = (kind.name for kind in dataset.colorinterp)
+    return tuple(c if photograph and c in ("red", "green", "blue") else "" for c in colours)
 
 
 def _mask_reader(dataset: DatasetReader, reader: FileReader) -> FileReader | None:
@@ -233,4 +217,4 @@ def _with_palette(source: Source, dataset: DatasetReader) -> Source:
     colours = np.array([table[n][:3] for n in range(len(table))], "uint8").T
     if (colours == colours[0]).all():
         return replace(source, palette=colours[:1])
-    return replace(source, palette=colours, band_names=("red", "green", "blue"))
+    return replace(source, palette=colours, band_names=("red", "green", "blue"), roles=())

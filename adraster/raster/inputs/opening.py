@@ -1,109 +1,149 @@
-"""From what the user names to the bands that they mean."""
+"""From what the user names to the bands that they mean, with all that is invalid in them."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import groupby
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
 
 from adraster.errors import AdrasterError
 from adraster.raster.gdal.locations import locate
-from adraster.raster.grid import Grid
-from adraster.raster.inputs.formats import open_file
+from adraster.raster.inputs.acquisitions import acquisitions
+from adraster.raster.inputs.bands import (
+    NOT_GROUND_REASON,
+    NOT_IMAGERY_REASON,
+    Offer,
+    check_count,
+    runs_of,
+)
 from adraster.raster.inputs.invalid import with_invalid_found
-from adraster.raster.inputs.source import Opened, Source, listing, nodata_values
-from adraster.raster.inputs.stacks import combine_files, matching_files
+from adraster.raster.inputs.quality import CLOUDS, LEGENDS, bands_needed, known_mask
+from adraster.raster.inputs.roles import NOT_GROUND, role_of_word, roles_of_names
+from adraster.raster.inputs.source import (
+    Acquisition,
+    Choice,
+    Opened,
+    Quality,
+    Source,
+    listing,
+    nodata_values,
+)
 from adraster.raster.inputs.survey import empty_bands
 
-MAX_BANDS = 1000
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read an image."""
+
+    bands: Sequence[int | str] | None = None
+    nodata: float | None = None
+    # Which to take of an input that holds several.
+    day: date | None = None
+    # What its own quality mask is to leave out.
+    classes: tuple[str, ...] = CLOUDS
+    # Whether values are read with their scale and offset.
+    physical: bool = True
+    # The names of bands that stay in, though they are left out by default.
+    kept: Sequence[str] = ()
 
 
-def open_input(source: Any) -> Opened:
-    """Every band of a path, a pattern or an xarray object."""
-    if isinstance(source, str | os.PathLike):
-        location = locate(source)
-        if matches := matching_files(location):
-            return combine_files(location.name, [open_file(match) for match in matches])
-        return open_file(location)
-    from adraster.raster.inputs.arrays import open_array
-
-    return open_array(source)
-
-
-def open_bands(
-    source: Any, bands: Sequence[int | str] | None, nodata: float | None, physical: bool
-) -> Opened:
-    """The chosen bands of an input, with all that is known about its invalid pixels."""
-    opened = open_input(source)
-    if (count := len(bands) if bands else opened.count) > MAX_BANDS:
+def one_day(source: Any, day: date | None = None) -> list[Acquisition]:
+    """The tiles of the one image that a source means."""
+    found = acquisitions(source, by_day=day is not None)
+    days = sorted({each.day for each in found if each.day})
+    name = locate(source).name if isinstance(source, str | os.PathLike) else "The input"
+    if len(found) > 1 and any(each.day is None for each in found):
         raise AdrasterError(
-            f"{opened.name} has {count:,} bands and the limit is {MAX_BANDS:,}; "
-            "choose some with --bands."
+            f"{name} holds several images, and not all have a date; "
+            f"give one, such as {found[0].name}."
         )
-    if nodata is not None:
-        opened.sources = [_with_nodata(part, nodata) for part in opened.sources]
-    if bands:
-        chosen = [_position(band, opened.band_names, opened.name) for band in bands]
-    else:
-        opened.unwanted["as they hold no data"] = empty_bands(opened.sources)
-        chosen = _default_positions(opened)
-    opened.sources = _select(opened.sources, chosen)
-    if nodata is None or not np.isnan(nodata):
-        found = [with_invalid_found(part, fill=nodata is None) for part in opened.sources]
-        opened.sources = [part for part, _ in found]
-        if fill := sorted({value for _, values in found for value in values}):
-            opened.notes.append(
-                f"{opened.name} has fill of {' and '.join(f'{value:g}' for value in fill)} that it "
-                "does not declare, which is treated as nodata; --nodata nan keeps it."
-            )
-    if not physical:
-        opened.sources = [part.as_stored() for part in opened.sources]
-    return opened
-
-
-def finest_grid(sources: Sequence[Source]) -> Grid:
-    return min((part.grid for part in sources), key=lambda grid: abs(grid.transform.determinant))
-
-
-def _default_positions(opened: Opened) -> list[int]:
-    names = opened.band_names
-    left_out: set[int] = set()
-    for reason, positions in opened.unwanted.items():
-        if positions := [n for n in positions if n not in left_out]:
-            left_out.update(positions)
-            shown = listing([names[n] for n in positions])
-            opened.notes.append(f"Left out of {opened.name}, {reason}: {shown}.")
-    if len(left_out) == len(names):
+    if len(days) > 1 and day not in days:
+        problem = f"has no image of {day}" if day else f"holds {len(days)} dates"
+        nearest = sorted(sorted(days, key=lambda own: abs(own - (day or days[0])))[:12])
         raise AdrasterError(
-            f"No band of {opened.name} looks like imagery; name the ones to use with --bands."
+            f"{name} {problem}; choose with --dates, one for each image, "
+            f"among {listing(list(map(str, nearest)))}{' and others' * (len(days) > 12)}."
         )
-    return [n for n in range(len(names)) if n not in left_out]
+    return [each for each in found if len(days) < 2 or each.day == day]
 
 
-def _position(band: int | str, names: list[str], image: str) -> int:
-    if isinstance(band, str) and not band.isdecimal():
-        matches = [n for n, name in enumerate(names) if name == band] or [
-            n for n, name in enumerate(names) if name.casefold() == band.casefold()
-        ]
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            raise AdrasterError(f"{image} has several bands named {band}; choose by number.")
-    elif 1 <= int(band) <= len(names):
-        return int(band) - 1
-    named = [name for name in names if not name.isdecimal()]
-    raise AdrasterError(
-        f"{image} has no band {band}; give a number from 1 to {len(names)}"
-        + (f" or one of {listing(named)}." if named else ".")
+def open_tiles(found: Sequence[Acquisition], reading: Reading) -> list[Opened]:
+    """The chosen bands of each tile of one image."""
+    choice = Choice(reading.bands, reading.kept, bool(reading.classes))
+    tiles = []
+    for each in found:
+        for tile in each.open(choice):
+            tile.day = tile.day or each.day
+            tiles.append(tile)
+    chosen = None
+    for tile in tiles:
+        if reading.nodata is not None:
+            tile.sources = [_with_nodata(part, reading.nodata) for part in tile.sources]
+        if not tile.product:
+            _describe_bands(tile)
+            if chosen is None:
+                chosen, count = _chosen(tile, choice), tile.count
+            elif tile.count != count:
+                raise _unlike(tiles)
+            tile.sources = [source for _, source in runs_of(tile.sources, chosen)]
+        if tile.count != tiles[0].count:
+            raise _unlike(tiles)
+        _find_invalid(tile, reading.nodata)
+        if not reading.physical:
+            tile.sources = [part.as_stored() for part in tile.sources]
+    return tiles
+
+
+def _unlike(tiles: list[Opened]) -> AdrasterError:
+    return AdrasterError(
+        f"The tiles of {tiles[0].name} differ in their bands, so they make no mosaic; "
+        "give the files of one image."
     )
 
 
-def _select(sources: list[Source], chosen: list[int]) -> list[Source]:
-    owners = [(n, band) for n, part in enumerate(sources) for band in range(part.count)]
-    runs = groupby((owners[position] for position in chosen), key=lambda owner: owner[0])
-    return [sources[n].select([band for _, band in run]) for n, run in runs]
+def _describe_bands(opened: Opened) -> None:
+    """Roles and quality masks, from the names of bands that no product describes."""
+    names, start = opened.band_names, 0
+    roles = [own or named for own, named in zip(opened.roles, roles_of_names(names), strict=True)]
+    for n, source in enumerate(opened.sources):
+        opened.sources[n] = replace(source, roles=tuple(roles[start : start + source.count]))
+        start += source.count
+    masks = [n for n, name in enumerate(names) if known_mask(name)]
+    others = [n for n, name in enumerate(names) if role_of_word(name) in NOT_GROUND]
+    if len(masks) + len(others) >= len(names):
+        return
+    opened.unwanted[NOT_IMAGERY_REASON] = [*opened.unwanted.get(NOT_IMAGERY_REASON, ()), *masks]
+    opened.unwanted[NOT_GROUND_REASON] = others
+    for n in masks:
+        name, ((_, source),) = known_mask(names[n]), runs_of(opened.sources, [n])
+        if bands_needed(LEGENDS[name]) == 1 and all(name != own.name for own in opened.quality):
+            opened.quality.append(Quality(name, source.as_classes(), LEGENDS[name]))
+
+
+def _chosen(opened: Opened, choice: Choice) -> list[int]:
+    unwanted = {reason: sorted(set(positions)) for reason, positions in opened.unwanted.items()}
+    if not choice.bands:
+        check_count(opened.name, opened.count)
+        unwanted["as they hold no data"] = empty_bands(opened.sources)
+    aliases = [(role,) for role in opened.roles]
+    return Offer(opened.name, opened.band_names, aliases, unwanted).chosen(choice, opened.notes)
+
+
+def _find_invalid(opened: Opened, nodata: float | None) -> None:
+    if nodata is not None and np.isnan(nodata):
+        return
+    found = [
+        (part, []) if opened.product and part.declares else with_invalid_found(part, nodata is None)
+        for part in opened.sources
+    ]
+    opened.sources = [part for part, _ in found]
+    if fill := sorted({value for _, values in found for value in values}):
+        opened.notes.append(
+            f"{opened.name} has fill of {' and '.join(f'{value:g}' for value in fill)} that it "
+            "does not declare, which is treated as nodata; --nodata nan keeps it."
+        )
 
 
 def _with_nodata(source: Source, value: float) -> Source:

@@ -1,17 +1,19 @@
 """Bands on one grid, from a file or an array, and the rules that make a pixel invalid."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from adraster.raster.gdal.files import FileReader
+from adraster.raster.gdal.files import StoredReader
 from adraster.raster.gdal.versions import Version
 from adraster.raster.grid import Box, Grid
 from adraster.raster.inputs.fill import MARGIN, Fill, holding
+from adraster.raster.inputs.quality import Legend
 
 
 class Reader(Protocol):
@@ -25,6 +27,29 @@ class Reader(Protocol):
 
     def read(self, window: Box) -> Any:
         """(bands, rows, columns) of a window inside the raster: a numpy or a dask array."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ArrayReader:
+    array: Any  # (bands, rows, columns), numpy or dask
+    positions: tuple[int, ...] | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.array.dtype
+
+    @property
+    def block_shape(self) -> tuple[int, int]:
+        return getattr(self.array, "chunksize", (1, 512, 512))[1:]
+
+    def select(self, positions: Sequence[int]) -> "ArrayReader":
+        own = self.positions or range(len(self.array))
+        chosen = tuple(own[n] for n in positions)
+        return replace(self, positions=None if chosen == tuple(range(len(self.array))) else chosen)
+
+    def read(self, window: Box) -> Any:
+        part = self.array[:, *window.slices]
+        return part if self.positions is None else part[list(self.positions)]
 
 
 @dataclass(frozen=True)
@@ -44,6 +69,8 @@ class Source:
     sentinels: tuple[float, ...] = ()
     fills: tuple[Fill, ...] = ()
     largest: float = math.inf
+    # What each band shows, where that is known.
+    roles: tuple[str, ...] = ()
 
     @property
     def count(self) -> int:
@@ -61,6 +88,10 @@ class Source:
         return np.dtype("uint8") if stored.kind == "b" else stored.newbyteorder("=")
 
     @property
+    def band_roles(self) -> tuple[str, ...]:
+        return self.roles or ("",) * self.count
+
+    @property
     def scaled(self) -> bool:
         return self.palette is None and any(units != (1, 0) for units in self.units)
 
@@ -69,16 +100,22 @@ class Source:
 
     def select(self, positions: Sequence[int]) -> "Source":
         names = tuple(self.band_names[n] for n in positions)
+        own = replace(self, band_names=names, roles=tuple(self.band_roles[n] for n in positions))
         if self.palette is not None:
-            return replace(self, band_names=names, palette=self.palette[list(positions)])
+            return replace(own, palette=self.palette[list(positions)])
         reader = self.reader.select([*positions, self.count] if self.alpha else positions)
         nodata = tuple(self.nodata[n] for n in positions)
         units = tuple(self.units[n] for n in positions)
-        return replace(self, reader=reader, band_names=names, nodata=nodata, units=units)
+        return replace(own, reader=reader, nodata=nodata, units=units)
+
+    def as_classes(self) -> "Source":
+        """As stored, and with a palette's indices instead of its colours."""
+        names = self.band_names[: len(self.units)]
+        return replace(self.as_stored(), palette=None, band_names=names, roles=())
 
     def needs(self, window: Box) -> Box:
         """The stored pixels to read for `window`. A file is read again if fill needs a margin."""
-        return window if isinstance(self.reader, FileReader) else self._with_margin(window)
+        return window if isinstance(self.reader, StoredReader) else self._with_margin(window)
 
     def _with_margin(self, window: Box) -> Box:
         return self.grid.box.intersection(window.grown(MARGIN if self.fills else 0)) or window
@@ -145,9 +182,17 @@ def nodata_values(dtype: np.dtype, *declared: float | None) -> tuple[float, ...]
     return tuple({v for v in values + ends if abs(v) <= largest})
 
 
+class Quality(NamedTuple):
+    """An image's own mask."""
+
+    name: str
+    source: Source
+    legend: Legend
+
+
 @dataclass
 class Opened:
-    """What one input turned out to hold."""
+    """What one image turned out to hold."""
 
     name: str
     sources: list[Source]
@@ -156,6 +201,10 @@ class Opened:
     notes: list[str] = field(default_factory=list)
     # Positions among all bands that are left out unless asked for, under the reason why.
     unwanted: dict[str, list[int]] = field(default_factory=dict)
+    quality: list[Quality] = field(default_factory=list)
+    day: date | None = None
+    # A product opens only the chosen bands, and declares all that is invalid in them.
+    product: bool = False
 
     @property
     def count(self) -> int:
@@ -164,6 +213,33 @@ class Opened:
     @property
     def band_names(self) -> list[str]:
         return [name for source in self.sources for name in source.band_names]
+
+    @property
+    def roles(self) -> list[str]:
+        return [role for source in self.sources for role in source.band_roles]
+
+    def rests_on(self, other: "Opened") -> None:
+        self.files += other.files
+        self.versions += other.versions
+
+
+class Choice(NamedTuple):
+    """What is wanted of an image."""
+
+    bands: Sequence[int | str] | None = None
+    # The names of bands that stay in, though they are left out by default.
+    kept: Sequence[str] = ()
+    with_quality: bool = True
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """An image, or a tile of one, that is not opened yet."""
+
+    name: str
+    day: date | None
+    # It gives several tiles if it turns out to be a mosaic.
+    open: Callable[[Choice], list[Opened]]
 
 
 def listing(names: Sequence[str], limit: int = 20) -> str:

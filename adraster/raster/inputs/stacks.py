@@ -1,6 +1,5 @@
-"""Several one-band rasters as one image, which is how Landsat and Sentinel-2 arrive."""
+"""Several rasters as one image: the bands of a stack, the tiles of a mosaic, or both."""
 
-import glob
 import os
 import re
 from collections.abc import Sequence
@@ -8,17 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from adraster.errors import AdrasterError
-from adraster.raster.gdal.locations import Location
-from adraster.raster.inputs.source import Opened, listing
+from adraster.raster.inputs.bands import NOT_IMAGERY_REASON
+from adraster.raster.inputs.quality import LEGENDS, bands_needed, known_mask
+from adraster.raster.inputs.source import Opened, Quality, listing
 from adraster.raster.inputs.survey import holds_classes
+from adraster.raster.placement import footprint
 
 MAX_FILES = 1000
 
-_REASON = "as they seem to be quality, class or preview layers"
-_NOT_RASTERS = {
-    ".aux", ".gml", ".hdr", ".html", ".j2w", ".jgw", ".json", ".md5", ".msk", ".ovr", ".pgw",
-    ".prj", ".qml", ".rpb", ".sta", ".tfw", ".txt", ".wld", ".xml",
-}  # fmt: skip
 _BAND = re.compile(r"(?i)(?<![a-z0-9])(?:b|band_?)\d{1,3}a?(?![a-z0-9])")
 _QUALITY = re.compile(
     r"(?i)(?<![a-z])(?:b?qa|qc|quality|scl|class\w*|\w*mask|msk|cld(?:prb)?|snw(?:prb)?|clouds?"
@@ -26,48 +22,54 @@ _QUALITY = re.compile(
 )
 
 
-def _natural(path: Path) -> list[int | str]:
-    return [int(s) if n % 2 else s for n, s in enumerate(re.split(r"(\d+)", path.name.lower()))]
-
-
-def matching_files(location: Location) -> list[Location]:
-    """The rasters that a pattern matches, in natural order; none if it is not a pattern."""
-    if location.file is None or location.file.exists() or not re.search(r"[*?[]", location.name):
-        return []
-    # Folders that exist under their very names are no patterns, whatever brackets they hold.
-    path = Path(location.name).expanduser()
-    folder = next((parent for parent in path.parents if parent.is_dir()), Path())
-    pattern = str(Path(glob.escape(str(folder)), path.relative_to(folder)))
-    found = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
-    paths = [path for path in found if path.is_file() and path.suffix.lower() not in _NOT_RASTERS]
-    if not 0 < len(paths) <= MAX_FILES:
-        raise AdrasterError(
-            f"{location.name} matches {len(paths) or 'no'} raster files; "
-            "give a pattern that matches one file for each band."
-        )
-    return [Location(str(p.absolute()), str(p), p.absolute()) for p in sorted(paths, key=_natural)]
-
-
-def combine_files(pattern: str, parts: list[Opened]) -> Opened:
+def combine_files(pattern: str, parts: list[Opened]) -> list[Opened]:
+    """The tiles of the image, which are mostly one."""
     if len(parts) == 1:
         parts[0].notes.insert(0, f"{pattern} matched only {parts[0].name}.")
-        return parts[0]
-    names = _short_names([Path(part.name) for part in parts])
-    if all(_is_colour(part) for part in parts):
-        raise AdrasterError(
-            f"{pattern} matches {len(parts)} files of several bands each; "
-            "name one of them, or build a VRT if they are tiles of a mosaic."
-        )
-    opened = combine(pattern, parts, names)
-    kept = [name for n, name in enumerate(opened.band_names) if n not in opened.unwanted[_REASON]]
-    bands = [re.sub(r"(?<!\d)0+", "", name.upper()) for name in kept]
-    if len(set(bands)) < len(bands):
-        raise AdrasterError(
-            f"{pattern} matches the same band more than once ({listing(kept)}); "
-            "narrow it to one date and one resolution of each band."
-        )
+        return parts
+    tiles = [_stack(pattern, group) for group in _side_by_side(parts)]
     matched = listing([Path(part.name).name for part in parts])
-    opened.notes.insert(0, f"{pattern} matched {len(parts)} files: {matched}.")
+    tiles[0].notes.insert(0, f"{pattern} matched {len(parts)} files: {matched}.")
+    return tiles
+
+
+def _side_by_side(parts: list[Opened]) -> list[list[Opened]]:
+    """Groups of files that mostly cover the same ground."""
+    grids = [part.sources[0].grid for part in parts]
+    if not all(grid.georeferenced for grid in grids):
+        return [parts]
+    boxes = [footprint(grid, grids[0]) for grid in grids]
+    groups: dict[int, list[Opened]] = {}
+    for n, (part, box) in enumerate(zip(parts, boxes, strict=True)):
+        shared = ((m, box.intersection(boxes[m])) for m in groups)
+        same = (m for m, both in shared if both and 2 * both.size > min(box.size, boxes[m].size))
+        groups.setdefault(next(same, n), []).append(part)
+    return list(groups.values())
+
+
+def _stack(pattern: str, parts: list[Opened]) -> Opened:
+    images = [part for part in parts if not known_mask(part.name)]
+    if len(images) == 1 and (len(parts) == 1 or _is_colour(images[0])):
+        opened = replace(images[0], name=pattern)
+    elif all(_is_colour(part) for part in images) and images:
+        raise AdrasterError(
+            f"{pattern} matches {len(images)} files of several bands each that cover the same "
+            f"ground; name one of them, such as '{images[0].name}'."
+        )
+    else:
+        opened = combine(pattern, parts, _short_names([Path(part.name) for part in parts]))
+        others = opened.unwanted[NOT_IMAGERY_REASON]
+        kept = [name for n, name in enumerate(opened.band_names) if n not in others]
+        if len({re.sub(r"(?<!\d)0+", "", name.upper()) for name in kept}) < len(kept):
+            raise AdrasterError(
+                f"{pattern} matches the same band more than once ({listing(kept)}); "
+                "narrow it to one date and one resolution of each band."
+            )
+    for part in parts:
+        name, source = known_mask(part.name), part.sources[0].as_classes()
+        if name and source.count >= bands_needed(LEGENDS[name]):
+            opened.quality.append(Quality(name, source, LEGENDS[name]))
+            opened.rests_on(part)
     return opened
 
 
@@ -84,21 +86,20 @@ def combine(name: str, parts: Sequence[Opened], names: Sequence[str]) -> Opened:
     if len(classes) < other.count(False):
         other = [flag or n in classes for n, flag in enumerate(other)]
 
-    opened = Opened(name, [], unwanted={_REASON: []})
+    opened = Opened(name, [], day=parts[0].day, unwanted={NOT_IMAGERY_REASON: []})
     for n in sorted(range(len(parts)), key=other.__getitem__):
         source = parts[n].sources[0]
         if source.palette is not None:  # a band shown through a colour ramp
-            source = replace(source, palette=None, band_names=source.band_names[:1])
+            source = source.as_classes()
         if other[n]:
-            opened.unwanted[_REASON].append(opened.count)
+            opened.unwanted[NOT_IMAGERY_REASON].append(opened.count)
         opened.sources.append(replace(source.select([0]), band_names=(names[n],)))
-        opened.files += parts[n].files
-        opened.versions += parts[n].versions
+        opened.rests_on(parts[n])
     return opened
 
 
 def is_quality_name(name: str) -> bool:
-    return bool(_QUALITY.search(name))
+    return bool(_QUALITY.search(name) or known_mask(name))
 
 
 def _is_colour(part: Opened) -> bool:
