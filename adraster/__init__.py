@@ -7,7 +7,7 @@ from adraster._version import __version__
 from adraster.errors import AdrasterError
 
 if TYPE_CHECKING:
-    from adraster.api import change, compare, find_places, open_image, roc_curve, tiles
+    from adraster.api import change, compare, find_places, open_image, roc_curve, series, tiles
 
 __all__ = [
     "AdrasterError",
@@ -17,6 +17,7 @@ __all__ = [
     "find_places",
     "open_image",
     "roc_curve",
+    "series",
     "tiles",
 ]
 

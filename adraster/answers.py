@@ -1,8 +1,11 @@
 """A result's places, for Python."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import dask.array
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -11,6 +14,9 @@ from adraster.pipeline.job import Job
 from adraster.pipeline.progress import silent
 from adraster.pipeline.scoring import find_regions
 from adraster.pipeline.workers.choice import open_workers
+from adraster.places.dated import DatedRegions
+from adraster.places.events import Onsets
+from adraster.raster.grid import Box
 
 _KEY = "adraster_job"
 
@@ -31,6 +37,7 @@ class Places:
 
     def __repr__(self) -> str:
         shown = self.table[["rank", "stand_out", "area", "description", "bands"]]
+        shown = shown.join(self.table.filter(["first_changed"]))
         return "\n".join(
             [self.verdict, shown.to_string(index=False, max_rows=20)][: 1 + len(shown)]
         )
@@ -67,15 +74,31 @@ def linked(scores: xr.DataArray, job: Job) -> xr.DataArray:
     return scores
 
 
+def with_onsets(scores: xr.DataArray, job: Job) -> xr.DataArray:
+    """The scores of a series with the coordinate `onset`, which is painted when it is read."""
+    assert isinstance(job.regions, DatedRegions)
+    chunks = dask.array.core.normalize_chunks(2048, scores.shape)
+    paint = partial(_painted, job.regions.onsets)
+    onsets = dask.array.map_blocks(paint, chunks=chunks, meta=np.empty((0, 0), np.int32))
+    dated = scores.assign_coords(onset=(scores.dims, onsets))
+    dated.coords["onset"].encoding["grid_mapping"] = scores.rio.grid_mapping
+    return dated
+
+
+def _painted(onsets: Onsets, block_info: Any = None) -> np.ndarray:
+    (top, bottom), (left, right) = block_info[None]["array-location"]
+    return onsets(Box(top, left, bottom, right))
+
+
 def find_places(scores: xr.DataArray) -> Places:
-    """The answer of `change` or `tiles`: the ranked places, or that nothing stands out.
+    """The answer of a verb: the ranked places, or that nothing stands out.
 
     A result that was not written to a file is scored once more for this.
 
     Parameters
     ----------
     scores
-        What `change` or `tiles` returned. Their `top` and `min_area` apply.
+        What `change`, `tiles` or `series` returned. Their `top` and `min_area` apply.
     """
     link = getattr(scores, "encoding", {}).get(_KEY)
     if not isinstance(link, _Link) or scores.shape != link.job.scene.grid.shape:

@@ -3,16 +3,19 @@
 An option that is None is not given, which lets a saved model supply it.
 """
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
+from tempfile import TemporaryDirectory
 from typing import Any, Never, Protocol
 
 import pandas as pd
 import xarray as xr
 
-from adraster.answers import find_places, linked
+from adraster.answers import find_places, linked, with_onsets
 from adraster.jobs import run_job
 from adraster.options import MapCommand, make_options
+from adraster.pipeline.job import Job
 from adraster.pipeline.layers import answer_tags, layer_tags
 from adraster.pipeline.progress import silent
 from adraster.pipeline.scoring import score_lazily
@@ -22,7 +25,7 @@ from adraster.raster.outputs.staging import PathLike
 from adraster.report.figures import Comparison
 from adraster.report.roc import roc_curve
 
-__all__ = ["change", "compare", "find_places", "open_image", "roc_curve", "tiles"]
+__all__ = ["change", "compare", "find_places", "open_image", "roc_curve", "series", "tiles"]
 
 
 class Item(Protocol):
@@ -291,6 +294,108 @@ def tiles(
     return _scores("tiles", [image], output, _given(tiles, locals()))
 
 
+def series(
+    images: Raster | Iterable[Raster],
+    output: PathLike | None = None,
+    *,
+    onset: PathLike | None = None,
+    since: Day | None = None,
+    shift: int | None = None,
+    false_alarm_rate: float | None = None,
+    flags: PathLike | None = None,
+    regions: PathLike | None = None,
+    report: PathLike | None = None,
+    json: PathLike | None = None,
+    min_area: float | None = None,
+    top: int | None = None,
+    examples: PathLike | Shapes | pd.DataFrame | None = None,
+    bands: Bands | None = None,
+    bounds: Sequence[float] | None = None,
+    aoi: Area | None = None,
+    nodata: Numbers | None = None,
+    mask: Area | Sequence[Area] | None = None,
+    mask_values: Numbers | None = None,
+    mask_classes: Sequence[str] | str | None = None,
+    scheduler: str | None = None,
+    chunk_size: int | None = None,
+    seed: int | None = None,
+    overwrite: bool = False,
+    **unknown: Never,
+) -> xr.DataArray:
+    """Find and date the lasting changes in many dates of one place.
+
+    The result holds each pixel's highest score. Its coordinate `onset` is the first date that shows
+    a place, as YYYYMMDD, or 0; `adraster.find_places(result)` gives the places with their dates.
+
+    Parameters
+    ----------
+    images
+        Five dates or more: a cube with a time axis, STAC items, a pattern, or a list of images.
+    output
+        A GeoTIFF to write the scores to. Without one they are held in memory.
+    onset
+        Write the first date of each change, as YYYYMMDD.
+    since
+        Report only what began on this day or later; earlier dates are history.
+    shift
+        Look this many pixels far, and at least 32, for an offset between the dates, and correct it.
+        0 leaves the images as they lie. By default 32.
+    false_alarm_rate
+        Flag every pixel that scores as high as this share of the ordinary ones, such as 0.001,
+        instead of finding places.
+    flags
+        Write the places as a mask.
+    regions
+        Write the places as ranked polygons.
+    report
+        Write a page with pictures of the top places.
+    json
+        Write the answer and its figures as JSON.
+    min_area
+        Drop smaller places: square metres, or pixels for an image without a CRS. By default 0.
+    top
+        List this many regions at most, with weaker candidates if places are fewer.
+    examples
+        Points or polygons to learn from, whose column verdict says yes or no; without that column,
+        all say yes.
+    bands
+        Bands to read, by number from 1 or by name. By default, all that hold imagery.
+    bounds
+        Read only (left, bottom, right, top), in the first image's coordinates.
+    aoi
+        Polygons to stay within; nothing outside them is scored.
+    nodata
+        The value that marks missing pixels; give two if the dates differ.
+    mask
+        Leave out these polygons, a quality mask's clouds, or another raster's nonzero pixels.
+    mask_values
+        Leave out only these classes of a mask raster, such as [3, 8, 9, 10].
+    mask_classes
+        What a product's quality mask leaves out, beside fill; none switches it off. Some of
+        "cloud", "shadow", "cirrus", "snow", "water", "none". By default "cloud,shadow,cirrus".
+    scheduler
+        Run on a dask cluster: its address, tcp://host:port, or scheduler file.
+    chunk_size
+        Side in pixels of the pieces scored at once. By default it follows the file's layout.
+    seed
+        Seed of the sample and the fit. By default 0.
+    overwrite
+        Replace existing outputs.
+    """
+    checked = make_options("series", _given(series, locals()))
+
+    from adraster.series_job import run_series
+
+    one = isinstance(images, str | os.PathLike | xr.DataArray | xr.Dataset) or hasattr(
+        images, "extra_fields"
+    )
+    sources: list[Any] = [images] if one else list(images)  # type: ignore[arg-type]
+    with TemporaryDirectory() as scratch, open_workers(checked.scheduler) as workers:
+        job = run_series(sources, output or f"{scratch}/scores.tif", checked, workers, silent)
+        scores = _result(job, job.written[0])
+        return with_onsets(scores if output else scores.load(scheduler="threads"), job)
+
+
 def compare(
     before: Raster,
     after: Raster,
@@ -393,7 +498,10 @@ def _scores(
 ) -> xr.DataArray:
     options = make_options(command, given)
     with open_workers(options.scheduler) as workers:
-        job = run_job(sources, output, options, workers, silent)
+        return _result(run_job(sources, output, options, workers, silent), output)
+
+
+def _result(job: Job, output: Any) -> xr.DataArray:
     # Naming the nodata value keeps a flat edge of zero scores from being taken for fill.
     scores = open_image(output, nodata=float("nan")).data[0] if output else score_lazily(job)
     attrs = layer_tags(job) | {"adraster_notes": " ".join(job.notes)}

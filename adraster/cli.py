@@ -101,6 +101,25 @@ def tiles(image: str, **given: Any) -> None:
     _score("tiles", [image], **given)
 
 
+@_with_options("series")
+@adraster.command()
+@click.argument("images", nargs=-1, required=True)
+@_output("The score layer to write, a GeoTIFF.")
+def series(images: tuple[str, ...], output: str, progress_lines: bool, **given: Any) -> None:
+    """Find and date the lasting changes in many dates of one place.
+
+    Give five dates or more in any order: files with their dates in their names, products, a STAC
+    item collection or a cube. A change counts once it has lasted for three or four clear looks.
+    """
+    options = make_options("series", given)
+
+    from adraster.series_job import run_series
+
+    with _running(options.scheduler, progress_lines) as (workers, progress):
+        job = run_series(images, output, options, workers, progress)
+    click.echo("\n".join(job.summary()))
+
+
 @_with_options("compare")
 @adraster.command()
 @click.argument("before")

@@ -1,7 +1,7 @@
 """One `change` or `tiles` job from inputs to files, for the command line, Python and batches."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,10 @@ from adraster.pipeline.layers import check_region_pixels, write_layers
 from adraster.pipeline.progress import REPORT, Progress
 from adraster.pipeline.registration import registered
 from adraster.pipeline.saved import check_scene, open_model
+from adraster.pipeline.scoring import score_blocks
 from adraster.pipeline.workers.base import Workers
 from adraster.pipeline.workers.device import choose_devices
 from adraster.places.regions import Regions
-from adraster.raster.inputs.source import listing
 from adraster.raster.outputs.staging import Outputs
 from adraster.raster.outputs.vectors import check_polygon_path, write_polygons
 from adraster.raster.scene import Scene
@@ -37,7 +37,7 @@ def run_job(
     """Fit or load the model and write what is asked for. Without an output nothing is scored."""
     saved = open_model(options) if options.model else None
     scene = open_inputs(sources, options, saved)
-    _check(scene, output, options)
+    check_outputs(scene, output, options)
     scene, marks = open_marks(scene, options)
     paths = [path for path in (output, *options.outputs) if path]
     with Outputs(paths, inputs=input_files(scene, options), overwrite=options.overwrite) as outputs:
@@ -50,7 +50,6 @@ def run_job(
         devices = choose_devices(scene, method, options, workers)
         with using(devices.fitting):
             model = saved or fit_model(scene, options, workers, progress)
-        scene = scene.with_notes(*_band_notes(model, scene))
         ran_on = f"{devices.description} ({workers.description})"
         job = Job(scene, model, options, devices.scoring, ran_on, tags or {}, marks)
         if options.save_model:
@@ -58,9 +57,10 @@ def run_job(
 
             save_model(model, outputs.staged(options.save_model))
         if output:
-            write_layers(job, output, outputs, workers, progress)
+            blocks = score_blocks(job, workers, progress, job.finder if job.needs_regions else None)
+            write_layers(job, blocks, output, outputs, progress)
         if job.regions:
-            _write_regions(job, job.regions, output, outputs, workers, progress)
+            write_regions(job, job.regions, output, outputs, workers, progress)
         scene.verify()
     job.written = list(map(str, paths))
     return job
@@ -72,19 +72,10 @@ def _largest_offset(options: Options, saved: Model | None) -> int:
     return options.largest_offset
 
 
-def _band_notes(model: Model, scene: Scene) -> Iterator[str]:
-    for image, floors in zip(
-        scene.images, model.logarithms.floors if model.logarithms else (), strict=False
-    ):
-        if names := [name for name, floor in zip(image.band_names, floors, strict=True) if floor]:
-            what = image.name if all(floors) else f"{listing(names)} of {image.name}"
-            yield f"Took the logarithm of {what}, whose noise grows with its values."
-
-
-def _check(scene: Scene, output: Any, options: Options) -> None:
+def check_outputs(scene: Scene, output: Any, options: Options) -> None:
     if not output and (options.flags or options.wants_regions or options.json):
         raise AdrasterError("Flags, regions and reports come from the layer; give an output too.")
-    for path in filter(None, (output, options.flags)):
+    for path in filter(None, (output, options.flags, getattr(options, "onset", None))):
         if Path(path).suffix.lower() not in (".tif", ".tiff"):
             raise AdrasterError(f"{path} would be a GeoTIFF; end its name with .tif.")
     if options.regions:
@@ -93,7 +84,7 @@ def _check(scene: Scene, output: Any, options: Options) -> None:
         check_region_pixels(scene.grid.size * options.false_alarm_rate)
 
 
-def _write_regions(
+def write_regions(
     job: Job, regions: Regions, output: Any, outputs: Outputs, workers: Workers, progress: Progress
 ) -> None:
     options = job.options

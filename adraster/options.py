@@ -16,15 +16,27 @@ from adraster.specs import Spec, checked
 
 MapCommand = Literal["change", "tiles"]
 _MAPS = ("change", "tiles")
+_PLACES, _FITS = (*_MAPS, "series"), (*_MAPS, "compare")
 
 
 def _option(default: Any, kind: str, help: str, **spec: Any) -> Any:
     return field(default=default, metadata={"spec": Spec(kind, help, **spec)})
 
 
+def _shift() -> Any:
+    return _option(
+        32,
+        "integer",
+        "Look this many pixels far, and at least 32, for an offset between the dates, and "
+        "correct it. 0 leaves the images as they lie.",
+        limits=(0, 256),
+        shapes_fit=True,
+    )
+
+
 @dataclass(frozen=True)
 class Options:
-    """The options that `change` and `tiles` share."""
+    """The options that commands share."""
 
     command: ClassVar[str]
     default_trim: ClassVar[float | None]
@@ -37,20 +49,20 @@ class Options:
         limits=(1e-12, 0.5),
     )
     flags: Any = _option(
-        None, "output", "Write the places as a mask.", commands=_MAPS, suffixes=(".tif",)
+        None, "output", "Write the places as a mask.", commands=_PLACES, suffixes=(".tif",)
     )
     regions: Any = _option(
         None,
         "output",
         "Write the places as ranked polygons.",
-        commands=_MAPS,
+        commands=_PLACES,
         suffixes=(".gpkg", ".geojson"),
     )
     report: Any = _option(
         None,
         "output",
         "Write a page with pictures of the top places.",
-        commands=_MAPS,
+        commands=_PLACES,
         suffixes=(".html",),
     )
     json: Any = _option(
@@ -60,14 +72,14 @@ class Options:
         0.0,
         "number",
         "Drop smaller places: square metres, or pixels for an image without a CRS.",
-        commands=_MAPS,
+        commands=_PLACES,
         limits=(0, math.inf),
     )
     top: int | None = _option(
         None,
         "integer",
         "List this many regions at most, with weaker candidates if places are fewer.",
-        commands=_MAPS,
+        commands=_PLACES,
         limits=(1, 10**9),
     )
     examples: Any = _option(
@@ -75,7 +87,7 @@ class Options:
         "marks",
         "Points or polygons to learn from, whose column verdict says yes or no; "
         "without that column, all say yes.",
-        commands=_MAPS,
+        commands=_PLACES,
         shapes_fit=True,
     )
     bands: tuple[int | str, ...] | None = _option(
@@ -103,12 +115,16 @@ class Options:
         choices=("cloud", "shadow", "cirrus", "snow", "water", "none"),
     )
     dates: tuple[date, ...] = _option(
-        (), "dates", "The day to take from a cube or collection, as YYYY-MM-DD; one for each image."
+        (),
+        "dates",
+        "The day to take from a cube or collection, as YYYY-MM-DD; one for each image.",
+        commands=_FITS,
     )
     normal: Any = _option(
         None,
         "area",
         "Raster or polygons of ground known to be ordinary: fit and calibrate there.",
+        commands=_FITS,
         shapes_fit=True,
     )
     trim: float | None = _option(
@@ -116,6 +132,7 @@ class Options:
         "number",
         "Share of the most suspect pixels left out of the fit; 0 fits on all. "
         "By default the changed areas for change, 0.05 for tiles, and 0 on known ordinary ground.",
+        commands=_FITS,
         limits=(0, 0.5),
         shapes_fit=True,
     )
@@ -128,7 +145,9 @@ class Options:
     model: Any = _option(
         None, "model", "Apply a saved model, with its calibration, and fit nothing.", commands=_MAPS
     )
-    device: str = _option("auto", "choice", "Where to compute.", choices=("auto", "cpu", "gpu"))
+    device: str = _option(
+        "auto", "choice", "Where to compute.", choices=("auto", "cpu", "gpu"), commands=_FITS
+    )
     scheduler: str | None = _option(
         None, "text", "Run on a dask cluster: its address, tcp://host:port, or scheduler file."
     )
@@ -206,14 +225,7 @@ class ChangeOptions(Options):
         limits=(0, 100),
         shapes_fit=True,
     )
-    shift: int = _option(
-        32,
-        "integer",
-        "Look this many pixels far, and at least 32, for an offset between the dates, and "
-        "correct it. 0 leaves the images as they lie.",
-        limits=(0, 256),
-        shapes_fit=True,
-    )
+    shift: int = _shift()
     after_bands: tuple[int | str, ...] | None = _option(
         None, "bands", "Bands of the later image, where they differ from the earlier one's."
     )
@@ -309,8 +321,23 @@ class TilesOptions(Options):
             )
 
 
+@dataclass(frozen=True)
+class SeriesOptions(Options):
+    command = "series"
+    default_trim = None
+
+    onset: Any = _option(
+        None, "output", "Write the first date of each change, as YYYYMMDD.", suffixes=(".tif",)
+    )
+    since: date | None = _option(
+        None, "date", "Report only what began on this day or later; earlier dates are history."
+    )
+    shift: int = _shift()
+
+
 COMMANDS: dict[str, type[Options]] = {
-    options.command: options for options in (ChangeOptions, TilesOptions, CompareOptions)
+    options.command: options
+    for options in (ChangeOptions, TilesOptions, SeriesOptions, CompareOptions)
 }
 
 
@@ -326,6 +353,8 @@ def declared(command: str) -> dict[str, tuple[Spec, Any]]:
 
 @overload
 def make_options(command: Literal["compare"], given: Mapping[str, Any]) -> CompareOptions: ...
+@overload
+def make_options(command: Literal["series"], given: Mapping[str, Any]) -> SeriesOptions: ...
 @overload
 def make_options(command: MapCommand, given: Mapping[str, Any]) -> ChangeOptions | TilesOptions: ...
 def make_options(command: str, given: Mapping[str, Any]) -> Options:

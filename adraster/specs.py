@@ -20,7 +20,7 @@ class Spec:
 
     kind: str
     help: str
-    commands: tuple[str, ...] = ("change", "tiles", "compare")
+    commands: tuple[str, ...] = ("change", "tiles", "series", "compare")
     choices: tuple[str, ...] = ()
     limits: tuple[float, float] = (-math.inf, math.inf)
     suffixes: tuple[str, ...] = ()

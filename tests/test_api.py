@@ -19,6 +19,7 @@ def test_a_verb_has_the_options_of_its_command_and_states_their_defaults(command
     described = dict(re.findall(r"^(\w+)\n((?:    .*\n?)+)", inspect.getdoc(verb), re.MULTILINE))
     for name, (spec, default) in declared(command).items():
         text = " ".join(described[name].replace('"', "").split())
+        default = ",".join(default) if spec.kind == "words" else default
         assert all(choice in text for choice in spec.choices)
         assert (
             default in (None, ())

@@ -48,9 +48,43 @@ def _connected(runs: np.ndarray, reach: int) -> np.ndarray:
         while runs[other, 0] < row and runs[other, 1] < end + reach:
             _unite(parents, other, run)
             other += 1
+    return _numbered(parents)
+
+
+@kernel
+def connected_in_time(runs: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """The same for runs that may overlap. Two belong together only if their spans meet too."""
+    count = len(runs)
+    parents = np.arange(count)
+    # The runs of this row and of the last that later ones may still touch.
+    near, kept, above = np.empty(count, np.int64), 0, 0
+    for run in range(count):
+        row, start, end = runs[run]
+        if run == 0 or runs[run - 1, 0] != row:
+            kept = 0
+            while runs[above, 0] < row - 1:
+                above += 1
+        while runs[above, 0] < row and runs[above, 1] <= end:
+            near[kept] = above
+            kept, above = kept + 1, above + 1
+        earlier, kept = kept, 0
+        for other in near[:earlier]:
+            if runs[other, 2] >= start:
+                near[kept] = other
+                kept += 1
+                meet = max(spans[run, 0], spans[other, 0]) <= min(spans[run, 1], spans[other, 1])
+                if meet and runs[other, 1] <= end:
+                    _unite(parents, other, run)
+        near[kept] = run
+        kept += 1
+    return _numbered(parents)
+
+
+@kernel
+def _numbered(parents: np.ndarray) -> np.ndarray:
     # A parent comes before its children, and so has its label already.
     found = 0
-    for run in range(count):
+    for run in range(len(parents)):
         if parents[run] == run:
             parents[run] = found
             found += 1

@@ -12,7 +12,7 @@ from adraster.pipeline.inputs import readings
 from adraster.pipeline.progress import Progress
 from adraster.pipeline.sampling import draw_sample
 from adraster.pipeline.workers.base import Workers
-from adraster.places.regions import COLUMNS
+from adraster.places.regions import COLUMNS, DATES
 from adraster.raster.grid import Box
 from adraster.raster.inputs.vectors import is_vector, read_features
 from adraster.raster.patch import Patch
@@ -40,7 +40,9 @@ def open_marks(scene: Scene, options: Options) -> "tuple[Scene, Marks | None]":
     if not len(marks.ids):
         raise AdrasterError(f"{marks.name} marks nothing; write yes or no in its column verdict.")
     # New regions carry every mark over, so they may replace old ones that hold nothing more.
-    renewed = options.regions and features.alone and set(features.columns) == set(COLUMNS)
+    renewed = (
+        options.regions and features.alone and set(features.columns) - set(DATES) == set(COLUMNS)
+    )
     files = [
         f
         for f in features.files

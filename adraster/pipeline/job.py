@@ -1,5 +1,6 @@
 """A fitted job, and its answer for the terminal, QGIS, the report and JSON."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ from adraster._version import __version__
 from adraster.options import Options
 from adraster.places.regions import Finder, Regions
 from adraster.places.words import area_text, counted
+from adraster.raster.inputs.source import listing
 from adraster.raster.scene import Scene
 from adraster.scoring.calibration import threshold
 from adraster.scoring.model import Model
@@ -46,6 +48,10 @@ class Job:
     def finds_places(self) -> bool:
         """As against flagging by a plain threshold."""
         return self.finder.level is None
+
+    @property
+    def needs_regions(self) -> bool:
+        return bool(self.finds_places or self.options.wants_regions or self.options.json)
 
     @property
     def level(self) -> float:
@@ -105,15 +111,18 @@ class Job:
             for n, image in enumerate(self.scene.images)
             if image.masking
         ]
-        return [*masks, *self.scene.notes]
+        return [*masks, *self.scene.notes, *self._logarithm_notes(2)]
+
+    @property
+    def _scored(self) -> str:
+        return " and ".join(str(image.count) for image in self.scene.images) + " bands"
 
     def summary(self) -> list[str]:
         grid = self.scene.grid
-        bands = " and ".join(str(image.count) for image in self.scene.images)
         return [
             self.answer,
             *self._caveats(),
-            f"Scored {self.valid:,} of {grid.width:,} x {grid.height:,} pixels ({bands} bands) "
+            f"Scored {self.valid:,} of {grid.width:,} x {grid.height:,} pixels ({self._scored}) "
             f"with {self.model.settings['method']}, on {self.ran_on}.",
             *self.notes,
             *([f"Wrote {', '.join(self.written)}."] if self.written else []),
@@ -135,24 +144,42 @@ class Job:
         elif regions:
             if regions.too_small:
                 lines.append(f"Left out {counted(regions.too_small, 'place')} below --min-area.")
-            if (more := regions.listed - regions.count) > 0:
+            if (more := regions.weaker) > 0:
                 lines.append(f"The list goes on with {counted(more, 'weaker candidate')}.")
             elif more:
                 lines.append(f"The list has the first {regions.listed:,}.")
         return lines
 
+    def logged_bands(self, position: int) -> list[str]:
+        """The names of an image's bands whose logarithm is taken."""
+        floors = self.model.logarithms.floors[position] if self.model.logarithms else ()
+        names = self.scene.images[position].band_names
+        return [name for name, floor in zip(names, floors, strict=False) if floor]
+
+    def _logarithm_notes(self, count: int) -> Iterator[str]:
+        for n, image in enumerate(self.scene.images[:count]):
+            if names := self.logged_bands(n):
+                what = (
+                    image.name if len(names) == image.count else f"{listing(names)} of {image.name}"
+                )
+                yield f"Took the logarithm of {what}, whose noise grows with its values."
+
+    @property
+    def _inputs(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": image.name,
+                "date": image.day and str(image.day),
+                "bands": list(image.band_names),
+                "logarithms": self.logged_bands(n),
+                "masked": self.masked_share(n),
+            }
+            for n, image in enumerate(self.scene.images)
+        ]
+
     def as_dict(self, regions: Regions) -> dict[str, Any]:
         """What `--json` writes."""
-        scene, logarithms = self.scene, self.model.logarithms
-        inputs: list[dict[str, Any]] = [
-            {"name": image.name, "bands": list(image.band_names)} for image in scene.images
-        ]
-        for n, (entry, image) in enumerate(zip(inputs, scene.images, strict=True)):
-            entry |= {"date": image.day and str(image.day), "masked": self.masked_share(n)}
-            floors = logarithms.floors[n] if logarithms else ()
-            entry["logarithms"] = [
-                name for name, f in zip(entry["bands"], floors, strict=False) if f
-            ]
+        scene = self.scene
         return {
             "verdict": self.answer,
             "places": regions.count,
@@ -160,12 +187,12 @@ class Job:
             "area_unit": "m2" if scene.grid.in_metres else "pixels",
             "flagged_pixels": self.flagged,
             "scored_pixels": self.valid,
-            "candidates": max(0, regions.listed - regions.count),
+            "candidates": max(0, regions.weaker),
             "least_stand_out": self.finder.enough if self.finds_places else None,
             "threshold": self.finder.level,
             "command": self.model.command,
             "version": __version__,
-            "inputs": inputs,
+            "inputs": self._inputs,
             "settings": self.model.settings,
             "offset": {"rows": round(scene.offset[0], 2), "columns": round(scene.offset[1], 2)},
             "relative_to": self.population,

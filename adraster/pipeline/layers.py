@@ -1,7 +1,9 @@
 """Streaming a scene's scores into its layer, and its regions into the mask of flags."""
 
 import zlib
+from collections.abc import Iterable
 from contextlib import ExitStack
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,8 @@ from adraster._version import __version__
 from adraster.errors import AdrasterError
 from adraster.pipeline.job import Job
 from adraster.pipeline.progress import REGIONS, Progress
-from adraster.pipeline.scoring import score_blocks
-from adraster.pipeline.workers.base import Workers
+from adraster.places.events import FIRST_CHANGED, Onsets
+from adraster.places.pieces import Pieces
 from adraster.places.regions import Regions
 from adraster.raster.gdal.handles import GDAL_ERRORS
 from adraster.raster.gdal.tags import add_tags
@@ -35,7 +37,9 @@ def layer_tags(job: Job) -> dict[str, str]:
         "values": "the method's uncalibrated statistic" if options.raw else meaning,
         "measured_up_to": f"{model.scale.measured_up_to:.2f}",
     }
-    for name, image in zip(("", "after_"), job.scene.images, strict=False):
+    for name, image in zip(
+        ("", "after_"), job.scene.images[:1] + job.scene.images[1:][-1:], strict=False
+    ):
         tags |= {f"{name}input": image.name, f"{name}bands": ",".join(image.band_names)}
     return {f"adraster_{name}": value for name, value in tags.items()} | job.extra_tags
 
@@ -46,12 +50,16 @@ def answer_tags(job: Job) -> dict[str, str]:
 
 
 def write_layers(
-    job: Job, output: Any, outputs: Outputs, workers: Workers, progress: Progress
+    job: Job,
+    blocks: Iterable[tuple[Box, np.ndarray, Pieces | None]],
+    output: Any,
+    outputs: Outputs,
+    progress: Progress,
 ) -> None:
-    """Write the scores and any flags. The job gets its counts of pixels, and its regions."""
+    """Write the blocks of scores, and any flags. The job gets its regions."""
     scene, model, options = job.scene, job.model, job.options
     tags, finder = layer_tags(job), job.finder
-    wanted = job.finds_places or options.wants_regions or options.json
+    wanted = job.needs_regions
     parts, gaps = [], {}
     with ExitStack() as stack:
 
@@ -64,7 +72,7 @@ def write_layers(
 
         layer = writer(output, "float32", np.nan, "statistic" if options.raw else "anomaly score")
         flags = options.flags and writer(options.flags, "uint8", _NO_FLAG, job.operating_point)
-        for box, block, found in score_blocks(job, workers, progress, finder if wanted else None):
+        for box, block, found in blocks:
             layer.write(box, block)
             invalid = np.isnan(block)
             if finder.level is not None:
@@ -92,6 +100,17 @@ def write_layers(
         raise AdrasterError(
             f"Cannot finish {output}; free some space or write elsewhere."
         ) from None
+
+
+def write_onsets(job: Job, onsets: Onsets, path: Any, outputs: Outputs) -> None:
+    tags, grid = layer_tags(job) | answer_tags(job), job.scene.grid
+    tags["adraster_values"] = "YYYYMMDD of the first date that shows a change; 0 for none"
+    if len(days := np.unique(onsets.runs[:, FIRST_CHANGED]).tolist()):
+        tags["adraster_onsets"] = " ".join(f"{date.fromordinal(day):%Y%m%d}" for day in days)
+    how: dict[str, Any] = {"dtype": "int32", "nodata": 0, "tags": tags, "description": "onset"}
+    with LayerWriter(outputs, path, grid, **how) as layer:
+        for _, box in grid.box.cells(1024, 1024):
+            layer.write(box, onsets(box))
 
 
 def _flags(regions: Regions, box: Box, gaps: bytes) -> np.ndarray:

@@ -30,6 +30,24 @@ def registered(scene: Scene, limit: int, workers: Workers, progress: Progress) -
     """The scene with an offset of up to `limit` pixels corrected, and a note of what was found."""
     if not limit:
         return scene
+    field, offsets = measured(scene, limit, workers, progress)
+    if offsets and field:
+        moved, onto = scene.images[-1].name, scene.images[0].name
+        return scene.corrected(offsets).with_notes(
+            f"{moved} was moved onto {onto}: it lay {_described(field)}."
+        )
+    if field and field.negligible:
+        within = math.ceil(10 * (field.largest + field.error)) / 10
+        return scene.with_notes(f"The dates line up to within {within} pixels.")
+    return scene.with_notes(
+        "No offset between the dates could be measured with confidence, so none was corrected."
+    )
+
+
+def measured(
+    scene: Scene, limit: int, workers: Workers, progress: Progress, first: int = 0
+) -> tuple[OffsetField | None, Offsets | None]:
+    """What was found, and the offsets if they are worth correcting. `first` windows begin it."""
     reach, whole = max(limit, _LEAST_REACH), scene.uncropped()
     side = max(_WINDOW, 4 * reach)
     # Small bounds borrow their surroundings.
@@ -55,23 +73,14 @@ def registered(scene: Scene, limit: int, workers: Workers, progress: Progress) -
         enough = matches and len(matches) >= min(3, usable / 4)
         return fit_offsets(np.array(places), matches, region.shape, side) if enough else None
 
-    first = _FEW if math.prod(region.shape) < _LARGE_PIXELS else _SOME
+    first = first or (_FEW if math.prod(region.shape) < _LARGE_PIXELS else _SOME)
     field = look(first)
     settled = field and (field.negligible or (not field.varies and field.error < NEGLIGIBLE))
     most = _MANY if field else 2 * first
     if not settled and len(_windows(region, side, most)) > len(_windows(region, side, first)):
         field = look(most)
-
-    name = scene.images[-1].name
-    if field and field.negligible:
-        within = math.ceil(10 * (field.largest + field.error)) / 10
-        return scene.with_notes(f"The dates line up to within {within} pixels.")
-    if not (field and field.certain):
-        return scene.with_notes(
-            "No offset between the dates could be measured with confidence, so none was corrected."
-        )
-    note = f"{name} was moved onto {scene.images[0].name}: it lay {_described(field)}."
-    return scene.corrected(Offsets(region, field.nodes)).with_notes(note)
+    worthwhile = field and field.certain and not field.negligible
+    return field, Offsets(region, field.nodes) if field and worthwhile else None
 
 
 def _match(patch: Patch, reach: int) -> tuple[bool, Match | None]:

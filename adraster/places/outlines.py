@@ -14,11 +14,16 @@ def outlines_of(runs: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """A valid multipolygon in pixel coordinates for each of the owners 0, 1, ..."""
     if not len(runs):
         return np.empty(0, object)
-    continues = np.append(False, (runs[1:, 0] == runs[:-1, 0]) & (runs[1:, 1] == runs[:-1, 2]))
+    # Owners may overlap, so each gets lines of its own, below those of the last.
+    order = np.lexsort((runs[:, 1], runs[:, 0], owners))
+    runs, owners = runs[order], owners[order]
+    steps = np.where(np.diff(owners, prepend=-1), 2, np.diff(runs[:, 0], prepend=0).clip(max=2))
+    continues = (steps == 0) & (runs[:, 1] == np.roll(runs[:, 2], 1))
     ends = runs[~np.append(continues[1:], False), 2]
     runs, owners = np.column_stack([runs[~continues, :2], ends]), owners[~continues]
+    lines = steps[~continues].cumsum(dtype=np.int32)
     # Parts that meet only at a corner stay apart, to be valid.
-    parts = connected(runs, corners=False)
+    parts = connected(np.column_stack([lines, runs[:, 1:]]), corners=False)
     order = np.lexsort((parts, owners))
     runs, parts, owners = runs[order], parts[order], owners[order]
 

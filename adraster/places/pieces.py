@@ -1,6 +1,6 @@
 """The parts of regions that each chunk holds, and joining them whatever the chunks were."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,7 +41,7 @@ class Pieces:
         return rule.stand_out(self.sums[:, WEIGHT], self.sums[:, PIXELS])
 
     def on_border(self, box: Box) -> np.ndarray:
-        rows, starts, ends = self.runs.T
+        rows, starts, ends = self.runs.T[:3]
         touching = (rows == box.top) | (rows == box.bottom - 1)
         touching |= (starts == box.left) | (ends == box.right)
         return np.bincount(self.owners, touching, len(self)) > 0
@@ -56,9 +56,19 @@ def pieces_of(
 ) -> Pieces:
     """The connected parts of a chunk's mask. `measures` of its pixels are summed too."""
     runs = runs_of(mask) + np.array([box.top, box.left, box.left], np.int32)
-    (rows, cols), scores = pixels_of(runs), scores[mask]
-    owners, counts = connected(runs).astype(np.int32), lengths(runs)
-    starts, weights = np.cumsum(counts) - counts, PlaceRule.weights(evidence[mask])
+    return summed(runs, connected(runs), scores[mask], PlaceRule.weights(evidence[mask]), measures)
+
+
+def summed(
+    runs: np.ndarray,
+    owners: np.ndarray,
+    scores: np.ndarray,
+    weights: np.ndarray,
+    measures: Iterable[np.ndarray],
+) -> Pieces:
+    """From the values of the runs' pixels."""
+    (rows, cols), owners, counts = pixels_of(runs), owners.astype(np.int32), lengths(runs)
+    starts = np.cumsum(counts) - counts
     by_run = (np.add.reduceat(v, starts, dtype=float) for v in (weights, scores, rows, *measures))
     sums = np.column_stack([np.bincount(owners, values) for values in (counts, *by_run)])
 
@@ -66,14 +76,25 @@ def pieces_of(
     np.maximum.at(peaks, owners, np.maximum.reduceat(scores, starts))
     owner_of_pixel = np.repeat(owners, counts)
     highest = np.flatnonzero(scores == peaks[owner_of_pixel])
+    highest = highest[np.lexsort((cols[highest], rows[highest]))]
     first = highest[np.unique(owner_of_pixel[highest], return_index=True)[1]]
     return Pieces(runs, owners, sums, peaks, np.column_stack([rows[first], cols[first]]))
 
 
 def joined(parts: Sequence[Pieces], measures: int) -> Pieces:
     """Whole objects. Pixels that touch, at a corner too, belong to one."""
+    return merged(parts, measures, connected, 3)
+
+
+def merged(
+    parts: Sequence[Pieces],
+    measures: int,
+    labels_of: Callable[[np.ndarray], np.ndarray],
+    width: int,
+) -> Pieces:
+    """`labels_of` tells which of the runs, of `width` columns, belong together."""
     none = Pieces(
-        np.empty((0, 3), np.int32),
+        np.empty((0, width), np.int32),
         np.empty(0, np.int32),
         np.empty((0, MEASURES.start + measures)),
         np.empty(0, np.float32),
@@ -85,7 +106,7 @@ def joined(parts: Sequence[Pieces], measures: int) -> Pieces:
     owners += np.repeat(earlier, np.array([len(part.runs) for part in parts], int))
     order = np.lexsort((runs[:, 1], runs[:, 0]))
     runs, objects = runs[order], np.zeros(len(sums), np.int32)
-    labels = connected(runs).astype(np.int32)
+    labels = labels_of(runs).astype(np.int32)
     objects[owners[order]] = labels
 
     totals = np.zeros((objects.max(initial=-1) + 1, sums.shape[1]))

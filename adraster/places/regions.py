@@ -11,6 +11,7 @@ from adraster.kernels.runs import pixels_of
 from adraster.places.pieces import MEASURES, PIXELS, ROW, SCORE, Pieces, joined, pieces_of
 from adraster.places.words import band_labels, plain_words
 from adraster.raster.grid import Box, apply
+from adraster.raster.image import Image
 from adraster.raster.patch import Patch
 from adraster.raster.placement import pixel_areas
 from adraster.raster.scene import Scene
@@ -20,15 +21,16 @@ COLUMNS = (
     *("rank", "peak_score", "mean_score", "area", "pixels", "bands", "peak_x", "peak_y"),
     *("stand_out", "status", "description", "verdict"),
 )
+DATES = ("last_ordinary", "first_changed", "confirmed")
 # The first measures of a piece count its pixels that were marked yes, and those beside a no.
-_MARKS = 2
+MARKS = 2
 # What is left around a no goes with it, unless it has this many pixels for each one beside it.
 _REMNANT = 20
 
 
-def _marked(objects: Pieces) -> tuple[np.ndarray, np.ndarray]:
+def marked(objects: Pieces) -> tuple[np.ndarray, np.ndarray]:
     """Which objects the analyst wants, and which they do not."""
-    yes, beside_no = objects.sums[:, MEASURES].T[:_MARKS]
+    yes, beside_no = objects.sums[:, MEASURES].T[:MARKS]
     return yes > 0, (yes == 0) & (objects.sums[:, PIXELS] < _REMNANT * beside_no)
 
 
@@ -61,7 +63,7 @@ class Finder:
         pieces = pieces_of(mask, box, scores, evidence, measures)
         if self.top:
             return pieces
-        wanted = self.accepts(pieces, model) | _marked(pieces)[0]
+        wanted = self.accepts(pieces, model) | marked(pieces)[0]
         return pieces.take(np.flatnonzero(wanted | pieces.on_border(box)))
 
     def mask(self, scores: np.ndarray, evidence: np.ndarray) -> np.ndarray:
@@ -73,11 +75,11 @@ class Finder:
         return np.full(len(objects), True)
 
     def regions(self, scene: Scene, model: Model, parts: list[Pieces]) -> "Regions":
-        objects = joined(parts, _MARKS + sum(image.count for image in scene.images))
+        objects = joined(parts, MARKS + sum(image.count for image in scene.images))
         pixels = objects.sums[:, PIXELS]
         middle = objects.sums[:, ROW] / pixels, objects.peak_positions[:, 1]
         areas = pixels * pixel_areas(scene.grid, *middle)
-        yes, no = _marked(objects)
+        yes, no = marked(objects)
         strong = self.accepts(objects, model) & ~no | yes
         merit = objects.stand_out(model.rule) if self.level is None else objects.peaks
         order = np.lexsort((*objects.peak_positions.T[::-1], -merit, ~strong))
@@ -101,6 +103,11 @@ class Regions:
     # How many of them --top keeps for the list, and how many --min-area dropped.
     listed: int
     too_small: int
+
+    @property
+    def weaker(self) -> int:
+        """How many candidates are listed; below 0, how many of the answer are not."""
+        return self.listed - self.count
 
     @property
     def area(self) -> float:
@@ -136,14 +143,22 @@ class Regions:
         chosen = self.objects.take(index)
         return outlines_of(chosen.runs, chosen.owners)
 
+    @property
+    def _compared(self) -> tuple[Image, ...]:
+        """The images whose bands the pieces measured."""
+        return self.scene.images
+
     @cached_property
     def columns(self) -> dict[str, Any]:
         """Of the listed regions."""
-        listed, images = self.objects.take(np.arange(self.listed)), self.scene.images
+        listed, images = self.objects.take(np.arange(self.listed)), self._compared
         sums, ranks = listed.sums, np.arange(1, self.listed + 1)
-        splits = np.cumsum([image.count for image in images])[:-1]
-        means = np.split(sums[:, MEASURES].T[_MARKS:] / sums[:, PIXELS], splits)
-        surprises = self.model.band_surprise(*means) if self.listed else means[-1]
+        splits = np.cumsum([image.count for image in images])
+        *means, rest = np.split(sums[:, MEASURES].T[MARKS:] / sums[:, PIXELS], splits)
+        # Pieces may bring their own surprises, after the bands.
+        surprises = (
+            rest if len(rest) else self.model.band_surprise(*means) if self.listed else means[-1]
+        )
         rows, cols = listed.peak_positions.T
         peak_x, peak_y = apply(self.scene.grid.transform, cols + 0.5, rows + 0.5)
         logarithms = self.model.logarithms
@@ -160,5 +175,5 @@ class Regions:
             "stand_out": listed.stand_out(self.model.rule),
             "status": np.where(ranks <= self.count, "place", "candidate").astype(object),
             "description": plain_words(surprises, values, images),
-            "verdict": np.where(_marked(listed)[0], "yes", "").astype(object),
+            "verdict": np.where(marked(listed)[0], "yes", "").astype(object),
         }

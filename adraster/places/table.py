@@ -11,7 +11,7 @@ from adraster.raster.grid import apply
 
 # Outlines are traced this many runs at a time, since a shape takes several times its WKB's room.
 _RUNS = 200_000
-_BLANKS = {"O": "", "f": np.nan, "i": 0}
+_BLANKS = {"O": "", "f": np.nan, "i": 0, "M": "NaT"}
 
 
 def table_of(regions: Regions, marks: Marks | None) -> tuple[np.ndarray, dict[str, Any]]:

@@ -168,6 +168,11 @@ def as_delayed(task: Task, graphs: Graphs) -> Delayed:
     return Delayed(name, HighLevelGraph({name: tasks}, {name: set()}))
 
 
+def call(function: Callable[..., Any], *args: Any) -> Delayed:
+    """Like dask.delayed, which would take dataclasses apart. Arguments may be futures."""
+    return as_delayed(Task(f"call-{new_token()}", function, *args), [])
+
+
 def run(build: Callable[[Graphs], Task]) -> Any:
     """Evaluate a task now: in this thread, unless it depends on a dask array."""
     graphs: Graphs = []

@@ -119,6 +119,10 @@ class Scene:
         offset = tuple(offsets.nodes.mean(axis=(1, 2)).tolist())
         return replace(self, images=(*others, last), masks=masks, within_rim=inner, offset=offset)
 
+    def only(self, *images: Image) -> "Scene":
+        """With these images, and none of the ballast that a task does not need."""
+        return replace(self, images=images, notes=(), files=(), versions=())
+
     def with_notes(self, *notes: str) -> "Scene":
         return replace(self, notes=(*self.notes, *notes))
 
@@ -155,11 +159,15 @@ class Scene:
         key = f"{getattr(function, '__name__', 'patch').strip('_<>')}-{new_token()}"
         return as_delayed(Task(key, function, patch, *arguments), graphs)
 
+    def holds_any(self, box: Box) -> bool:
+        """Whether the box touches the area of interest, if there is one."""
+        return not self.aoi or self.aoi.touches(box.moved(self.crop.top, self.crop.left))
+
     def _task(self, box: Box, graphs: Graphs) -> Task:
-        outer, box = self.reading(box), box.moved(self.crop.top, self.crop.left)
-        if self.aoi and not self.aoi.touches(box):
+        if not self.holds_any(box):
             bands = [(image.count, image.dtype) for image in self.images]
             return Task(None, partial(nothing, box.shape, bands, tuple(self.areas)))
+        outer, box = self.reading(box), box.moved(self.crop.top, self.crop.left)
         images = [image.task(outer, graphs) for image in self.images]
         areas = [area.task(outer, graphs) for area in (*self.areas.values(), *self.masks)]
         if self.aoi:

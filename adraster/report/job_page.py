@@ -11,7 +11,9 @@ from rasterio.crs import CRS
 
 from adraster.errors import AdrasterError
 from adraster.pipeline.job import Job
+from adraster.pipeline.series.job import SeriesJob
 from adraster.pipeline.workers.base import Workers
+from adraster.places.dated import DatedRegions
 from adraster.places.regions import Regions
 from adraster.places.words import area_text, counted
 from adraster.raster.grid import Box, Grid
@@ -32,7 +34,13 @@ def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: W
     """`layer` is the finished score GeoTIFF."""
     scene, level = job.scene, job.level
     titles = ("Before", "After") if len(scene.images) == 2 else ("Image",)
-    views = {t: View.of(scene, image) for t, image in zip(titles, scene.images, strict=True)}
+    shown = [(scene, image) for image in scene.images]
+    if isinstance(job, SeriesJob):
+        titles, shown = (
+            ("Image",),
+            [(own, own.images[0]) for own in job.dates if own.images[0].day == job.clearest],
+        )
+    views = {title: View.of(*own) for title, own in zip(titles, shown, strict=True)}
     count = min(regions.listed, job.options.top or DEFAULT_CHIPS, MAX_CHIPS)
     outlines = regions.outlines(np.arange(count))
     boxes = [_chip_box(outline, scene.grid.shape) for outline in outlines]
@@ -40,8 +48,22 @@ def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: W
     # Read here, not by the workers, which may not see the output's disk.
     written = open_scene([layer], [Reading(nodata=math.nan)])
     scores = [_calibrated(chip[0], job) for chip in read_chips(written, boxes, _compute_here)]
-    chips = {title: _chips(view, boxes, scores, level, workers) for title, view in views.items()}
-    chips["Score"] = [score_picture(chip, level) for chip in scores]
+    places = [_place(regions, n, outlines[n], box) for n, box in enumerate(boxes)]
+    timeline = None
+    if isinstance(job, SeriesJob) and isinstance(regions, DatedRegions):
+        from adraster.report.series_page import stories, timeline_of
+
+        timeline = timeline_of(job, regions)
+        for place, story in zip(places, stories(job, regions, boxes, scores, workers), strict=True):
+            place |= story
+    else:
+        chips = {
+            title: _chips(view, boxes, scores, level, workers) for title, view in views.items()
+        }
+        for n, place in enumerate(places):
+            place["chips"] = {title: pictures[n] for title, pictures in chips.items()}
+    for place, chip in zip(places, scores, strict=True):
+        place["chips"]["Score"] = score_picture(chip, level)
     pooled = _calibrated(read_overview(layer, MAP_SIDE), job)
     middles = shapely.get_coordinates(shapely.point_on_surface(outlines))
     write_page(
@@ -52,9 +74,9 @@ def write_report(page: Path, job: Job, regions: Regions, layer: Path, workers: W
         level=level,
         legend=_legend(level),
         overview=overview_map(job, regions, list(views.values()), pooled, middles, workers),
-        places=[_place(regions, n, outlines[n], box) for n, box in enumerate(boxes)],
+        places=places,
         kept=regions.listed,
-        chips=chips,
+        timeline=timeline,
     )
 
 

@@ -49,6 +49,10 @@ class Scale:
     def at(self, statistic: float) -> float:
         return float(self(np.array([statistic]))[0])
 
+    def statistic_at(self, score: float) -> float:
+        beyond = self.tail * np.expm1(max(0.0, score - float(self.levels[-1])))
+        return float(np.interp(score, self.levels, self.knots) + beyond)
+
     @property
     def measured_up_to(self) -> float:
         return max(0.0, float(self.levels[-1] - np.log10(_TRUSTED_SAMPLES / _TAIL_SAMPLES)))

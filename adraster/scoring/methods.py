@@ -70,6 +70,7 @@ METHODS = {
         ),
         _tiles("rx", "Mahalanobis distance of pixels", "fit_pixel_distance", by_pixel=True),
         _tiles("tile-rx", "Mahalanobis distance of tiles", "fit_tile_distance"),
+        Method("history", "series", "Each pixel against its past and the scene", "history", ""),
     )
 }
 CHANGE_METHODS = tuple(name for name, method in METHODS.items() if method.command == "change")

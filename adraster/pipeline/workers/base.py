@@ -47,6 +47,21 @@ class Workers:
         raise NotImplementedError
 
 
+class Here(Workers):
+    """The calling thread, as within a task."""
+
+    threads, description = 1, "one thread"
+
+    def _start(self, group: list[Delayed]) -> Any:
+        return dask.compute(*group, scheduler="synchronous")
+
+    def _results(self, started: Any) -> Iterable[Any]:
+        return started
+
+    def _cancel(self, started: Any) -> None:
+        pass
+
+
 class Threads(Workers):
     def __init__(self, pool: ThreadPoolExecutor, threads: int) -> None:
         self._pool, self.threads = pool, threads

@@ -54,7 +54,7 @@ class _Ring:
 
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
-        self._extents: dict[Hashable, tuple[int, int]] = {}
+        self._extents: OrderedDict[Hashable, tuple[int, tuple[int, ...]]] = OrderedDict()
         self._head = self._capacity = 0
         self._lock = threading.Lock()
 
@@ -67,24 +67,29 @@ class _Ring:
                 return
             start = self._head if self._head + block.nbytes <= self._capacity else 0
             end = start + block.nbytes
-            self._extents = {k: e for k, e in self._extents.items() if e[1] <= start or e[0] >= end}
+            # The oldest lie next in the file. On starting over, those behind the head go too.
+            while self._extents:
+                oldest = next(iter(self._extents.values()))[0]
+                if not (start <= oldest < end or start < self._head <= oldest):
+                    break
+                self._extents.popitem(last=False)
             self._file.seek(start)
             self._file.write(block.data)
             self._file.flush()
-            self._extents[key], self._head = (start, end), end
+            self._extents.pop(key, None)
+            self._extents[key], self._head = (start, block.shape), end
 
-    def copy(self, key: Hashable, cell: Box, part: Box, out: np.ndarray) -> bool:
+    def copy(self, key: Hashable, cell: Box, part: Box, bands: slice, out: np.ndarray) -> bool:
         with self._lock:
             if self._file is None or key not in self._extents:
                 return False
-            shape = (len(out), *cell.shape)
-            block = np.memmap(self._file, out.dtype, "r", self._extents[key][0], shape)
-            out[...] = block[:, *part.within(cell)]
+            block = np.memmap(self._file, out.dtype, "r", *self._extents[key])
+            out[...] = block[bands, *part.within(cell)]
             return True
 
     def clear(self) -> None:
         with self._lock, suppress(OSError):
-            file, self._file, self._extents, self._head = self._file, None, {}, 0
+            file, self._file, self._extents, self._head = self._file, None, OrderedDict(), 0
             if file is not None:
                 file.close()
 
@@ -110,10 +115,11 @@ class BlockCache:
         window: Box,
         out: np.ndarray,
         on_disk: bool,
+        bands: slice = slice(None),
     ) -> None:
-        """Fill `out`, which holds `window`, from (cell, wanted part) pairs.
+        """Fill `out`, which holds `window`, from (cell, wanted part) pairs and `bands` of them.
 
-        `on_disk` is for blocks too large for memory or too slow to decode twice.
+        `on_disk` is for blocks too large for memory, or that are wanted again much later.
         """
         self._timer.touch()
         while cells:
@@ -121,7 +127,7 @@ class BlockCache:
             busy = []
             for cell, part in cells:
                 target = out[:, *part.within(window)]
-                if event := self._copy((source, cell), cell, part, target, decode, on_disk):
+                if event := self._copy((source, cell), cell, part, target, decode, on_disk, bands):
                     busy.append((event, cell, part))
             if busy:
                 busy[0][0].wait()
@@ -135,6 +141,7 @@ class BlockCache:
         out: np.ndarray,
         decode: Callable[[Box], np.ndarray],
         on_disk: bool,
+        bands: slice,
     ) -> threading.Event | None:
         """Copy `part` into `out`, or return the event of the thread that is decoding it."""
         spent = (part.bottom, part.right) == (cell.bottom, cell.right)
@@ -146,7 +153,7 @@ class BlockCache:
                 self._decoding[key] = threading.Event()
         if held is None:
             try:
-                if on_disk and self._ring.copy(key, cell, part, out):
+                if self._ring.copy(key, cell, part, bands, out):
                     return None
                 held = cell, decode(cell)
                 if on_disk:
@@ -157,7 +164,7 @@ class BlockCache:
             finally:
                 with self._lock:
                     self._decoding.pop(key).set()
-        out[...] = held[1][:, *part.within(held[0])]
+        out[...] = held[1][bands, *part.within(held[0])]
         return None
 
     def _find(self, key: Hashable, part: Box, spent: bool) -> Held | None:

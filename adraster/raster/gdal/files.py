@@ -36,6 +36,7 @@ class StoredReader:
     block_shape: tuple[int, int]
     stored_pixel_bytes: int  # what is decoded for one pixel, wanted or not
     slow: bool = False  # decoding costs far more than a trip to the disk
+    revisited: bool = False  # blocks will be wanted again when memory no longer holds them
 
     def select(self, positions: Sequence[int]) -> Self:
         return replace(self, indexes=tuple(self.indexes[n] for n in positions))
@@ -47,7 +48,8 @@ class StoredReader:
     @property
     def on_disk(self) -> bool:
         """Whether decoded blocks wait in a temporary file rather than in memory."""
-        return self.slow or math.prod(self.cell_shape) * self.pixel_bytes > HUGE_BLOCK_BYTES
+        huge = math.prod(self.cell_shape) * self.pixel_bytes > HUGE_BLOCK_BYTES
+        return self.slow or self.revisited or huge
 
     @property
     def cell_shape(self) -> tuple[int, int]:
@@ -65,12 +67,17 @@ class StoredReader:
             (cell._replace(bottom=min(cell.bottom, height), right=min(cell.right, width)), part)
             for cell, part in window.cells(*self.cell_shape)
         ]
-        BLOCKS.read(self._key, cells, self._decode, window, out, self.on_disk)
+        BLOCKS.read(self._key, cells, self._decode, window, out, self.on_disk, self._wanted)
         return out
 
     @property
     def _key(self) -> Hashable:
         return self.token, self.indexes
+
+    @property
+    def _wanted(self) -> slice:
+        """Which planes of a decoded cell are the bands."""
+        return slice(None)
 
     def _decode(self, cell: Box) -> np.ndarray:
         raise NotImplementedError

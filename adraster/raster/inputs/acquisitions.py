@@ -44,8 +44,11 @@ _GDAL_ORDER = {"10m": "B4 B3 B2 B8", "20m": "B5 B6 B7 B8A B11 B12", "60m": "B1 B
 _IMAGES = (".tif", ".tiff", ".jp2", ".img", ".vrt")
 
 
-def acquisitions(source: Any, by_day: bool = False) -> list[Acquisition]:
-    """`by_day` takes plain files with several days in their names for several images."""
+def acquisitions(source: Any, by_day: bool = False, in_tasks: bool = False) -> list[Acquisition]:
+    """`by_day` takes plain files with several days in their names for several images.
+
+    `in_tasks`, a dask array is computed inside the tasks that read it.
+    """
     if isinstance(source, str | os.PathLike):
         return _at(locate(source), by_day)
     if hasattr(source, "assets") or hasattr(source, "extra_fields"):
@@ -54,7 +57,7 @@ def acquisitions(source: Any, by_day: bool = False) -> list[Acquisition]:
         return [found for item in getattr(source, "items", [source]) for found in of_item(item)]
     from adraster.raster.inputs.arrays import in_array
 
-    return in_array(source)
+    return in_array(source, in_tasks)
 
 
 def _at(location: Location, by_day: bool) -> list[Acquisition]:
@@ -80,7 +83,7 @@ def _at(location: Location, by_day: bool) -> list[Acquisition]:
             raise AdrasterError(f"{location.name} holds no STAC item; give the file of an item.")
     if plain and path.is_file() and (found := _of_metadata(path)):
         return found
-    return [_of_files(location.name, [location], alone=True)]
+    return [of_file(location)]
 
 
 def _is_cube(location: Location) -> bool:
@@ -144,7 +147,10 @@ def _in_folder(location: Location, members: list[Member], by_day: bool) -> list[
     with suppress(AdrasterError):  # a format that is a folder, such as Sentinel-1's or ArcGIS's
         opened = open_file(location)
         return [Acquisition(location.name, day_of_name(location.name), lambda _: [opened])]
-    files = [member.location for member in members if member.path.suffix.lower() in _IMAGES]
+    rasters = [member for member in members if member.path.suffix.lower() in _IMAGES]
+    # Folders beside the images hold masks, previews and the like.
+    depth = min((len(member.path.parts) for member in rasters), default=0)
+    files = [member.location for member in rasters if len(member.path.parts) == depth]
     archives = [
         m.location for m in members if m.location.file and is_archive(Path(m.location.path))
     ]
@@ -154,7 +160,7 @@ def _in_folder(location: Location, members: list[Member], by_day: bool) -> list[
         raise AdrasterError(
             f"{location.name} holds no image; check that the product's bands are in it."
         )
-    return _loose(location.name, sorted(files, key=lambda f: natural(Path(f.name).name)), by_day)
+    return of_files(location.name, sorted(files, key=lambda f: natural(Path(f.name).name)), by_day)
 
 
 def _in_pattern(pattern: str, matches: list[Path], by_day: bool) -> list[Acquisition]:
@@ -165,42 +171,39 @@ def _in_pattern(pattern: str, matches: list[Path], by_day: bool) -> list[Acquisi
     ):
         if by_day or len(wholes) == 1 or not all(path.suffix == ".nc" for path in wholes):
             return [found for path in wholes for found in _at(locate(path), by_day)]
-        return [_of_files(pattern, list(map(locate, wholes)))]
+        return of_files(pattern, list(map(locate, wholes)), by_day)
     if not plain:
         raise AdrasterError(f"{pattern} matches no raster files; check it, or give their folder.")
     found = _products(beside(plain)) if len(plain) > 1 else []
-    return found or _loose(pattern, [on_disk(path).location for path in plain], by_day)
+    return found or of_files(pattern, [on_disk(path).location for path in plain], by_day)
 
 
-def _loose(name: str, files: list[Location], by_day: bool) -> list[Acquisition]:
-    if not by_day:
-        return [_of_files(name, files)]
-    days: dict[date | Location, list[Location]] = defaultdict(list)
+def of_file(file: Location) -> Acquisition:
+    return Acquisition(file.name, day_of_name(file.name), lambda _: [open_file(file)], file)
+
+
+def of_files(name: str, files: list[Location], by_day: bool) -> list[Acquisition]:
+    """Plain files as the bands and tiles of one image, or of one for each day."""
+    days: dict[date | Location | None, list[Location]] = defaultdict(list)
     for file in files:
-        days[day_of_name(file.name) or file].append(file)
-    return [
-        _of_files(own[0].name, own, alone=True)
-        if len(own) == 1
-        else _of_files(f"{name} of {day}", own)
-        for day, own in days.items()
-    ]
+        days[(day_of_name(file.name) or file) if by_day else None].append(file)
 
+    def opened(label: str, own: list[Location], choice: Choice) -> list[Opened]:
+        if len(own) > MAX_FILES:
+            raise AdrasterError(
+                f"{label} matches {len(own):,} raster files and the limit is {MAX_FILES:,}; "
+                "give the files of one image."
+            )
+        parts = [_at(f, False)[0].open(choice)[0] if _is_cube(f) else open_file(f) for f in own]
+        # Two passes of one day merge like tiles.
+        passes = by_day and all(part.count > 1 and not known_mask(part.name) for part in parts)
+        return parts if passes else combine_files(label, parts)
 
-def _of_files(name: str, files: list[Location], alone: bool = False) -> Acquisition:
-    if len(files) > MAX_FILES:
-        raise AdrasterError(
-            f"{name} matches {len(files):,} raster files and the limit is {MAX_FILES:,}; "
-            "give the files of one image."
+    found = []
+    for day, own in days.items():
+        named, label = {day_of_name(file.name) for file in own}, f"{name} of {day}" if day else name
+        several = Acquisition(
+            label, named.pop() if len(named) == 1 else None, partial(opened, label, own)
         )
-
-    def one(file: Location, choice: Choice) -> Opened:
-        return (
-            _at(file, False)[0].open(choice)[0] if not alone and _is_cube(file) else open_file(file)
-        )
-
-    def opened(choice: Choice) -> list[Opened]:
-        parts = [one(file, choice) for file in files]
-        return parts if alone else combine_files(name, parts)
-
-    days = {day_of_name(file.name) for file in files}
-    return Acquisition(name, days.pop() if len(days) == 1 else None, opened)
+        found.append(of_file(own[0]) if by_day and len(own) == 1 else several)
+    return found

@@ -12,10 +12,11 @@ import numpy as np
 import xarray as xr
 
 from adraster.errors import AdrasterError
-from adraster.raster.gdal.locations import locate
+from adraster.raster.gdal.locations import Location, locate
 from adraster.raster.grid import Box
 from adraster.raster.inputs.bands import NOT_IMAGERY_REASON
 from adraster.raster.inputs.coordinates import degrees, grid_of, spatial_dims, time_of
+from adraster.raster.inputs.cube_reader import cube_reader
 from adraster.raster.inputs.quality import described
 from adraster.raster.inputs.roles import role_of_word, roles_of_wavelengths
 from adraster.raster.inputs.source import (
@@ -67,7 +68,7 @@ class StackReader:
         return np.concatenate([band.read(window) for band in self.bands])
 
 
-def in_array(data: Any) -> list[Acquisition]:
+def in_array(data: Any, in_tasks: bool) -> list[Acquisition]:
     if not isinstance(data, xr.DataArray | xr.Dataset):
         raise AdrasterError(
             f"A {type(data).__name__} is not an image; "
@@ -77,13 +78,14 @@ def in_array(data: Any) -> list[Acquisition]:
     location = locate(origin) if isinstance(origin, str) else None
     label = location.name if location else getattr(data, "name", None)
     name = f"the array {label}" if label else "the array"
-    return by_time(data, name, [location.file] if location and location.file else [], _in_memory)
+    return by_time(data, Location("", name, location.file if location else None), in_tasks)
 
 
 def by_time(
-    data: xr.DataArray | xr.Dataset, name: str, files: list[Path], reader_of: ReaderOf
+    data: xr.DataArray | xr.Dataset, location: Location, in_tasks: bool
 ) -> list[Acquisition]:
-    """An image for each step of time."""
+    """An image for each step of time. `in_tasks`, what is not in memory joins no dask graph."""
+    name, files, token = location.name, [location.file] if location.file else [], uuid4().hex
     if isinstance(data, xr.Dataset):
         data = rasters_of(data, name)
     time, days = time_of(data)
@@ -93,8 +95,16 @@ def by_time(
             f"give it a coordinate of dates, or choose one, as with .isel({time}=0)."
         )
 
+    def reader_of(n: int, array: xr.DataArray, dims: tuple[Hashable, ...]) -> Reader:
+        whole = data if isinstance(data, xr.DataArray) else data[array.name]
+        if in_tasks and (location.path or location.file or whole.chunks):
+            return cube_reader(
+                location, token, whole, dims, time if time in whole.dims else None, n
+            )
+        return _in_memory(array, dims)
+
     def step(n: int, own: str, _: Any) -> list[Opened]:
-        return [_image(data.isel({time: n}) if time else data, own, files, reader_of)]
+        return [_image(data.isel({time: n}) if time else data, own, files, partial(reader_of, n))]
 
     names = [f"{name} of {day}" if len(days) > 1 else name for day in days]
     return [Acquisition(names[n], day, partial(step, n, names[n])) for n, day in enumerate(days)]

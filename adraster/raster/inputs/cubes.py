@@ -2,26 +2,22 @@
 
 import re
 import warnings
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
-from uuid import uuid4
 
 import fsspec
 import numpy as np
 import xarray as xr
 
 from adraster.errors import AdrasterError
-from adraster.raster.gdal.files import StoredReader
 from adraster.raster.gdal.handles import Settings
 from adraster.raster.gdal.locations import Location, redact
 from adraster.raster.gdal.versions import versions_of
-from adraster.raster.grid import Box
 from adraster.raster.inputs.arrays import by_time, rasters_of
 from adraster.raster.inputs.coordinates import spatial_dims, time_of
 from adraster.raster.inputs.dates import day_of_name
-from adraster.raster.inputs.source import Acquisition, Choice, Opened, Reader, listing
+from adraster.raster.inputs.source import Acquisition, Choice, Opened, listing
 
 # GDAL's name for one variable, which QGIS hands on, or a path that leads into a store.
 _PARTS = (
@@ -31,50 +27,6 @@ _PARTS = (
 )
 # No spectrometer has more bands than the second, and hardly a scene fewer rows than the first.
 _FEW_BANDS, _MOST_BANDS = 20, 500
-
-
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class CubeReader(StoredReader):
-    variable: xr.Variable  # not loaded; it travels as the recipe for opening its file
-    dims: tuple[Hashable, ...]
-
-    def _decode(self, cell: Box) -> np.ndarray:
-        bands = [[n - 1 for n in self.indexes]] * (len(self.dims) - 2)
-        picks = dict(zip(self.dims, [*bands, *cell.slices], strict=True))
-        try:
-            block = self.variable.isel(picks).load().transpose(*self.dims).values
-        except Exception as error:  # each codec and store fails in its own way
-            reason = self.location.explain(error)
-        else:
-            block = np.broadcast_to(block, (len(self.indexes), *cell.shape))
-            return np.ascontiguousarray(block.astype(self.dtype))
-        raise AdrasterError(
-            f"Cannot read {self.location.name} near row {cell.top}, column {cell.left} ({reason}); "
-            "check that it is whole, and within reach of every worker."
-        )
-
-
-def _reader(location: Location, array: xr.DataArray, dims: tuple[Hashable, ...]) -> Reader:
-    chunks, dtype = array.encoding.get("preferred_chunks", {}), array.dtype.newbyteorder("=")
-    if str(array.attrs.get("_Unsigned")).lower() == "true" and dtype.kind == "i":
-        dtype = np.dtype(f"u{dtype.itemsize}")
-    count, height, width = (1, *(array.sizes[dim] for dim in dims))[-3:]
-    # Unchunked pixels follow one another along the last dimension.
-    unchunked = (
-        (1, width) if array.dims.index(dims[-1]) > array.dims.index(dims[-2]) else (256, 256)
-    )
-    rows, cols = (chunks.get(dim, own) for dim, own in zip(dims[-2:], unchunked, strict=True))
-    return CubeReader(
-        location=location,
-        token=uuid4().hex,
-        shape=(height, width),
-        indexes=tuple(range(1, count + 1)),
-        dtype=dtype,
-        block_shape=(min(rows, height), min(cols, width)),
-        stored_pixel_bytes=count * dtype.itemsize,
-        variable=array.variable,
-        dims=dims,
-    )
 
 
 def in_store(location: Location, by_day: bool) -> list[Acquisition]:
@@ -95,7 +47,7 @@ def in_store(location: Location, by_day: bool) -> list[Acquisition]:
             replace(o, versions=list(versions), notes=notes + o.notes) for o in found.open(choice)
         ]
 
-    found = by_time(_north_up(data), location.name, files, partial(_reader, location))
+    found = by_time(_north_up(data), location, in_tasks=True)
     return [replace(f, day=f.day or day_of_name(path), open=partial(opened, f)) for f in found]
 
 

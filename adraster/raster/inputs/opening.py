@@ -29,6 +29,7 @@ from adraster.raster.inputs.source import (
     Source,
     listing,
     nodata_values,
+    revisited,
 )
 from adraster.raster.inputs.survey import empty_bands
 
@@ -47,6 +48,8 @@ class Reading:
     physical: bool = True
     # The names of bands that stay in, though they are left out by default.
     kept: Sequence[str] = ()
+    # Whether it is one date of many, which are visited twice and must open quickly.
+    in_series: bool = False
 
 
 def one_day(source: Any, day: date | None = None) -> list[Acquisition]:
@@ -77,6 +80,9 @@ def open_tiles(found: Sequence[Acquisition], reading: Reading) -> list[Opened]:
         for tile in each.open(choice):
             tile.day = tile.day or each.day
             tiles.append(tile)
+            if reading.in_series:
+                tile.sources = list(map(revisited, tile.sources))
+                tile.quality = [q._replace(source=revisited(q.source)) for q in tile.quality]
     chosen = None
     for tile in tiles:
         if reading.nodata is not None:
@@ -84,13 +90,13 @@ def open_tiles(found: Sequence[Acquisition], reading: Reading) -> list[Opened]:
         if not tile.product:
             _describe_bands(tile)
             if chosen is None:
-                chosen, count = _chosen(tile, choice), tile.count
+                chosen, count = _chosen(tile, choice, reading), tile.count
             elif tile.count != count:
                 raise _unlike(tiles)
             tile.sources = [source for _, source in runs_of(tile.sources, chosen)]
         if tile.count != tiles[0].count:
             raise _unlike(tiles)
-        _find_invalid(tile, reading.nodata)
+        _find_invalid(tile, reading.nodata, trusted=tile.product or reading.in_series)
         if not reading.physical:
             tile.sources = [part.as_stored() for part in tile.sources]
     return tiles
@@ -122,20 +128,21 @@ def _describe_bands(opened: Opened) -> None:
             opened.quality.append(Quality(name, source.as_classes(), LEGENDS[name]))
 
 
-def _chosen(opened: Opened, choice: Choice) -> list[int]:
+def _chosen(opened: Opened, choice: Choice, reading: Reading) -> list[int]:
     unwanted = {reason: sorted(set(positions)) for reason, positions in opened.unwanted.items()}
     if not choice.bands:
         check_count(opened.name, opened.count)
-        unwanted["as they hold no data"] = empty_bands(opened.sources)
+        unwanted["as they hold no data"] = [] if reading.in_series else empty_bands(opened.sources)
     aliases = [(role,) for role in opened.roles]
     return Offer(opened.name, opened.band_names, aliases, unwanted).chosen(choice, opened.notes)
 
 
-def _find_invalid(opened: Opened, nodata: float | None) -> None:
+def _find_invalid(opened: Opened, nodata: float | None, trusted: bool) -> None:
+    """`trusted`, bands that declare their nodata are not searched."""
     if nodata is not None and np.isnan(nodata):
         return
     found = [
-        (part, []) if opened.product and part.declares else with_invalid_found(part, nodata is None)
+        (part, []) if trusted and part.declares else with_invalid_found(part, nodata is None)
         for part in opened.sources
     ]
     opened.sources = [part for part, _ in found]

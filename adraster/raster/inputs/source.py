@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from adraster.raster.gdal.files import StoredReader
+from adraster.raster.gdal.locations import Location
 from adraster.raster.gdal.versions import Version
 from adraster.raster.grid import Box, Grid
 from adraster.raster.inputs.fill import MARGIN, Fill, holding
@@ -164,6 +165,12 @@ class Source:
             valid &= (np.abs(values, dtype=float) <= self.largest).all(axis=0)
 
 
+def revisited(source: Source) -> Source:
+    """The source with its decoded blocks kept on disk."""
+    stored = isinstance(source.reader, StoredReader)
+    return replace(source, reader=replace(source.reader, revisited=True)) if stored else source  # type: ignore[type-var]
+
+
 def clear_invalid(valid: np.ndarray, band: np.ndarray, nodata: Sequence[float]) -> None:
     if band.dtype.kind in "fc":
         valid &= np.isfinite(band)
@@ -240,6 +247,8 @@ class Acquisition:
     day: date | None
     # It gives several tiles if it turns out to be a mosaic.
     open: Callable[[Choice], list[Opened]]
+    # If it is one plain file, which others of its day may join as bands or tiles.
+    file: Location | None = None
 
 
 def listing(names: Sequence[str], limit: int = 20) -> str:

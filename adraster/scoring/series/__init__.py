@@ -1,0 +1,1 @@
+"""Lasting changes in many dates: arrays in, arrays out."""
