@@ -1,8 +1,11 @@
 """The command line. It only translates options; heavy imports wait until a command runs."""
 
+import io
 import logging
+import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -194,9 +197,25 @@ def main() -> None:
     # Libraries log tracebacks of the very failures that reach the user as one sentence, and print
     # them unless the program has a handler of its own.
     logging.basicConfig(handlers=[logging.NullHandler()])
+    # A name need not fit the terminal's encoding, nor be text at all.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
-        adraster(prog_name="adraster")
+        # Patterns are ours to expand: click would do so on Windows, even within quotes.
+        adraster(prog_name="adraster", windows_expand_args=False)
     except AdrasterError as error:
-        sys.exit(f"Error: {error}")
+        _leave(1, f"Error: {error}")
     except MemoryError:
-        sys.exit("Error: Out of memory; use a smaller --chunk-size or fewer bands.")
+        _leave(1, "Error: Out of memory; use a smaller --chunk-size or fewer bands.")
+    except SystemExit as end:
+        _leave(end.code if isinstance(end.code, int) else 0)
+
+
+def _leave(status: int, message: str = "") -> None:
+    """At once, after a failure: GDAL would wait at exit for a server that has stalled."""
+    print(message, file=sys.stderr, end="\n" * bool(message), flush=True)
+    sys.stdout.flush()
+    if status and any(thread.name == "adraster-fetch" for thread in threading.enumerate()):
+        os._exit(status)
+    sys.exit(status)

@@ -12,7 +12,7 @@ from adraster.pipeline.examples import open_marks, protect_verdicts, with_marks
 from adraster.pipeline.fitting import fit_model
 from adraster.pipeline.inputs import input_files, open_inputs
 from adraster.pipeline.job import Job
-from adraster.pipeline.layers import check_region_pixels, write_layers
+from adraster.pipeline.layers import check_region_pixels, reserve_space, write_layers
 from adraster.pipeline.progress import REPORT, Progress
 from adraster.pipeline.registration import registered
 from adraster.pipeline.saved import check_scene, open_model
@@ -41,6 +41,7 @@ def run_job(
     scene, marks = open_marks(scene, options)
     paths = [path for path in (output, *options.outputs) if path]
     with Outputs(paths, inputs=input_files(scene, options), overwrite=options.overwrite) as outputs:
+        reserve_space(scene.grid, output, options, outputs)
         protect_verdicts(scene, marks, options)
         if saved:
             check_scene(saved, options.model, scene, workers)

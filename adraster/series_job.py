@@ -8,7 +8,7 @@ from adraster.jobs import check_outputs, write_regions
 from adraster.options import SeriesOptions
 from adraster.pipeline.examples import open_marks, protect_verdicts, with_marks
 from adraster.pipeline.inputs import input_files, narrowed, readings
-from adraster.pipeline.layers import write_layers, write_onsets
+from adraster.pipeline.layers import reserve_space, write_layers, write_onsets
 from adraster.pipeline.progress import Progress
 from adraster.pipeline.series.fitting import fit_series
 from adraster.pipeline.series.job import SeriesJob
@@ -40,6 +40,7 @@ def run_series(
     scene, marks = open_marks(scene, options)
     paths = [output, *options.outputs]
     with Outputs(paths, inputs=input_files(scene, options), overwrite=options.overwrite) as outputs:
+        reserve_space(scene.grid, output, options, outputs)
         protect_verdicts(scene, marks, options)
         fitted = fit_series(scene, options, workers, progress)
         dates, scene = fitted.dates, scene.with_notes(*fitted.notes)

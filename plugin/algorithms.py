@@ -16,6 +16,8 @@ from qgis.core import (
     QgsProcessingParameterBoolean,
     QgsProcessingParameterEnum,
     QgsProcessingParameterRasterLayer,
+    QgsProcessingParameters,
+    QgsProcessingUtils,
     QgsVariantUtils,
 )
 from qgis.PyQt.QtGui import QIcon
@@ -23,8 +25,12 @@ from qgis.PyQt.QtGui import QIcon
 from . import engine, forms, manifest, wording
 from .child import Cancelled
 from .install import install
-from .sources import Sources
+from .sources import Sources, is_delivery
 from .styles import style_on_load
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 class _Algorithm(QgsProcessingAlgorithm):
@@ -56,11 +62,11 @@ class Job(_Algorithm):
     def initAlgorithm(self, configuration: Any = None) -> None:
         images, options = wording.IMAGES[self._command], manifest.options(self._command)
         for name, label in images.items():
-            self.addParameter(QgsProcessingParameterRasterLayer(name, label))
+            self.addParameter(forms.image_parameter(name, label))
         for option in options:
             if option.kind != "output":
                 self.addParameter(forms.parameter_for(option, list(images)))
-            if option.name == "normal":
+            if option.name == "mask_values":
                 label = "Use only the selected polygons, in layers that have a selection"
                 selected = QgsProcessingParameterBoolean("SELECTED_ONLY", label, False)
                 self.addParameter(forms.advanced(selected))
@@ -73,6 +79,18 @@ class Job(_Algorithm):
     def canExecute(self) -> tuple[bool, str]:
         problem = engine.problem()
         return not problem, problem
+
+    def checkParameterValues(self, values: dict, context: QgsProcessingContext) -> tuple[bool, str]:
+        """QGIS would refuse an image that it cannot open as a layer."""
+        for parameter in self.parameterDefinitions():
+            value = values.get(parameter.name())
+            if parameter.name() in wording.IMAGES[self._command] and any(
+                map(is_delivery, _listed(value))
+            ):
+                continue
+            if not parameter.checkValueIsAcceptable(value, context):
+                return False, f"Incorrect parameter value for {parameter.name()}"
+        return True, ""
 
     def prepareAlgorithm(
         self, values: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -89,16 +107,30 @@ class Job(_Algorithm):
         return True
 
     def _read(self, values: dict, context: QgsProcessingContext) -> None:
-        images = []
+        images: list[Any] = []
         for name in wording.IMAGES[self._command]:
-            images.append(self.parameterAsRasterLayer(values, name, context))
-            if images[-1] is None:
-                raise QgsProcessingException(self.invalidRasterError(values, name))
+            for value in _listed(values.get(name)):
+                single = QgsProcessingParameterRasterLayer(name)
+                read = QgsProcessingParameters.parameterAsRasterLayer
+                images.append(value if is_delivery(value) else read(single, value, context))
+                if images[-1] is None:
+                    raise QgsProcessingException(self.invalidRasterError({name: value}, name))
+        if not images:
+            raise QgsProcessingException("Give the images.")
+        layers = [image for image in images if not isinstance(image, str)]
+        named = [image if isinstance(image, str) else image.source() for image in images]
+        series, self._pictures = self._command == "series", {}
+        if series or len(layers) < len(images):
+            paths = [
+                QgsProcessingUtils.generateTempFilename(f"{n}.vrt") for n in ("before", "after")
+            ]
+            self._pictures = {"series": series, "paths": paths[: 2 if series else len(images)]}
         inputs = self.asMap(values, context)["inputs"]
         given = {name: value for name, value in inputs.items() if not QgsVariantUtils.isNull(value)}
         self._recipe = {
             "command": self._command,
-            "images": [image.source() for image in images],
+            "images": named,
+            "pictures": self._pictures.get("paths", named),
             "values": {n: v for n, v in given.items() if not self._is_output(n)},
         }
         selected_only = self.parameterAsBoolean(values, "SELECTED_ONLY", context)
@@ -106,13 +138,32 @@ class Job(_Algorithm):
         self._words = []
         for option in manifest.options(self._command):
             if option.kind != "output":
-                parameter, crs = self.parameterDefinition(option.name.upper()), images[0].crs()
+                parameter = self.parameterDefinition(option.name.upper())
+                crs = None if series or isinstance(images[0], str) else images[0].crs()
                 self._words += forms.texts_for(option, parameter, values, context, sources, crs)
         if selected_only and not sources.used_selection:
             raise QgsProcessingException(
                 "No polygon is selected in the layers given; select some, or untick "
                 "'Use only the selected polygons'."
             )
+        self._unload_outputs(values, context)
+
+    def _unload_outputs(self, values: dict, context: QgsProcessingContext) -> None:
+        """A loaded layer locks its file on Windows, and elsewhere goes on showing the old one."""
+        given = (values.get(each.name(), "") for each in self.destinationParameterDefinitions())
+        texts = (v.sink.staticValue() if hasattr(v, "sink") else v for v in given)
+        paths = {Path(text).resolve() for text in texts if isinstance(text, str) and text}
+        for path in paths:
+            self._sources.protect_from(str(path))
+        project = context.project()
+        for layer in list(project.mapLayers().values()) if project else ():
+            if Path(layer.source().partition("|")[0]).resolve() in paths:
+                if layer.isEditable():
+                    raise QgsProcessingException(
+                        f"The layer '{layer.name()}' is being edited; "
+                        "stop that, or give the output another name."
+                    )
+                project.removeMapLayer(layer)
 
     def processAlgorithm(
         self, values: dict, context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -127,9 +178,9 @@ class Job(_Algorithm):
             views, paths = self._sources.views, list(outputs.values())
             try:
                 self._sources.export(feedback)
-                engine.run(
-                    self._python, [self._command, *words], Path(scratch), feedback, views, paths
-                )
+                pictures = self._pictures and self._pictures | {"sources": self._sources.images}
+                arguments = [self._command, *words]
+                engine.run(self._python, arguments, Path(scratch), feedback, views, paths, pictures)
             except Cancelled:
                 raise QgsProcessingException("Cancelled.") from None
             except QgsProcessingException as error:
@@ -164,7 +215,7 @@ class Job(_Algorithm):
 
 class SetUp(_Algorithm):
     def initAlgorithm(self, configuration: Any = None) -> None:
-        choices = ["none", *manifest.GPU_EXTRAS]
+        choices = ["none", "auto", *manifest.GPU_EXTRAS]
         self.addParameter(
             QgsProcessingParameterEnum(
                 "GPU", "GPU support", choices, defaultValue="none", usesStaticStrings=True
@@ -178,7 +229,7 @@ class SetUp(_Algorithm):
         feedback = feedback or QgsProcessingFeedback()
         gpu = self.parameterAsEnumString(values, "GPU", context)
         try:
-            install("" if gpu == "none" else gpu, feedback)
+            install({"none": ""}.get(gpu, gpu), feedback)
         except Cancelled:
             raise QgsProcessingException("Cancelled; run the set-up again to finish it.") from None
         except OSError as error:

@@ -96,19 +96,19 @@ def run(
     feedback: QgsProcessingFeedback,
     views: Sequence[dict] = (),
     outputs: Sequence[str] = (),
+    pictures: dict | None = None,
 ) -> None:
     """Run `adraster ARGUMENTS`. The launcher first writes `views`: rasters as QGIS shows them."""
     job, log = scratch / "job.json", _Log(feedback)
-    job.write_text(
-        json.dumps({"version": manifest.VERSION, "arguments": arguments, "views": views})
-    )
+    orders = {"arguments": arguments, "views": views, "pictures": pictures}
+    job.write_text(json.dumps({"version": manifest.VERSION, **orders}))
     command = [python, "-I", "-X", "utf8", manifest.FOLDER / "launcher" / "launch.py", job]
     try:
         status = child.run(
             command, child.clean_environment(), feedback, log.hear, log.errors.append
         )
     finally:
-        # A killed engine cannot remove its work folders; see adraster/raster/outputs.py.
+        # A killed engine cannot remove its work folders; see adraster/raster/outputs/staging.py.
         for output in outputs:
             for partial in Path(output).resolve().parent.glob(f".*.partial-{log.pid}-*"):
                 shutil.rmtree(partial, ignore_errors=True)

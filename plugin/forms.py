@@ -21,6 +21,7 @@ from qgis.core import (
     QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
     QgsProcessingParameters,
     QgsProcessingParameterString,
     QgsProcessingParameterVectorDestination,
@@ -32,7 +33,7 @@ from . import wording
 from .manifest import Option
 from .sources import Sources
 
-PLAIN = ("method", "examples")
+PLAIN = ("method", "examples", "aoi", "since")
 _LARGEST_INTEGER = 2**31 - 1  # of a Qt spin box
 _POLYGONS = Qgis.ProcessingSourceType.VectorPolygon
 
@@ -42,11 +43,22 @@ def advanced(parameter: QgsProcessingParameterDefinition) -> QgsProcessingParame
     return parameter
 
 
+def image_parameter(name: str, label: str) -> QgsProcessingParameterDefinition:
+    if name == "IMAGES":
+        parameter = QgsProcessingParameterMultipleLayers(
+            name, label, Qgis.ProcessingSourceType.Raster
+        )
+    else:
+        parameter = QgsProcessingParameterRasterLayer(name, label)
+    parameter.setHelp(wording.IMAGE_TIP)
+    return parameter
+
+
 def parameter_for(option: Option, images: list[str]) -> QgsProcessingParameterDefinition:
     name, label = option.name.upper(), wording.label(option.name)
     if option.kind == "output":
         parameter = destination(name, label, option.suffixes[0], optional=True)
-        parameter.setCreateByDefault(option.name == "regions")
+        parameter.setCreateByDefault(option.name in ("regions", "onset"))
     else:
         parameter = _input(option, name, label, images)
     parameter.setHelp(wording.TIPS.get(option.name, option.help))
@@ -72,7 +84,7 @@ def _input(option: Option, name: str, label: str, images: list[str]) -> Any:
         return _number(option, name, label)
     if kind == "flag":
         return QgsProcessingParameterBoolean(name, label, default)
-    if kind == "bands":
+    if kind == "bands" and images != ["IMAGES"]:
         image = images[-1 if option.name.startswith("after") else 0]
         return QgsProcessingParameterBand(name, label, None, image, True, allowMultiple=True)
     if kind == "extent":
@@ -119,7 +131,7 @@ def texts_for(
     values: dict,
     context: QgsProcessingContext,
     sources: Sources,
-    crs: QgsCoordinateReferenceSystem,
+    crs: QgsCoordinateReferenceSystem | None,
 ) -> list[str]:
     """The command line's words for an input option; none where it is at its default."""
     read, kind, given = QgsProcessingParameters, option.kind, values.get(parameter.name())
@@ -138,10 +150,15 @@ def texts_for(
         value = read.parameterAsInt(parameter, values, context)
     elif kind == "number":
         value = read.parameterAsDouble(parameter, values, context)
-    elif kind == "bands":
+    elif isinstance(parameter, QgsProcessingParameterBand):
         value = ",".join(map(str, read.parameterAsInts(parameter, values, context)))
     elif kind == "words":
         value = ",".join(read.parameterAsEnumStrings(parameter, values, context))
+    elif kind == "extent" and crs is None:
+        # Only the engine knows a product's coordinates, so it gets the extent as a polygon.
+        own = read.parameterAsExtentCrs(parameter, values, context)
+        shape = read.parameterAsExtentGeometry(parameter, values, context, own)
+        return [] if values.get("AOI") else [f"--aoi={sources.add_shape(shape, own)}"]
     elif kind == "extent":
         box = read.parameterAsExtent(parameter, values, context, crs)
         value = f"{box.xMinimum()},{box.yMinimum()},{box.xMaximum()},{box.yMaximum()}"

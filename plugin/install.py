@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import platform
+import re
 import shutil
 import sys
 import tempfile
@@ -23,6 +25,7 @@ _UV = "uv.exe" if sys.platform == "win32" else "uv"
 
 def install(extra: str, feedback: QgsProcessingFeedback) -> None:
     """Start afresh each time. What an earlier attempt downloaded comes from uv's cache."""
+    extra = extra_for(_cards(feedback)) if extra == "auto" else extra
     home = engine.folder()
     home.mkdir(parents=True, exist_ok=True)
     lock = QLockFile(str(home / "lock"))
@@ -34,6 +37,40 @@ def install(extra: str, feedback: QgsProcessingFeedback) -> None:
             _build(extra, Path(scratch), feedback)
     finally:
         lock.unlock()
+
+
+def _cards(feedback: QgsProcessingFeedback) -> list[str]:
+    lines: list[str] = []
+    if tool := shutil.which("nvidia-smi"):
+        query = [tool, "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
+        child.run(
+            query, child.clean_environment(), feedback, lines.append, feedback.pushConsoleInfo
+        )
+    return lines
+
+
+def extra_for(cards: list[str]) -> str:
+    """From nvidia-smi's lines. CUDA 13 needs capability 7.5 and driver 580, CUDA 12 driver 525."""
+    found = [re.match(r"(\d+\.\d+), (\d+)", line) for line in cards]
+    known = [(float(each[1]), int(each[2])) for each in found if each]
+    if not known or known[0][1] < 525:
+        raise QgsProcessingException(
+            "No NVIDIA card with driver 525 or later was found; update the driver, or set up "
+            "without GPU support."
+        )
+    return "cuda13" if all(card >= 7.5 and driver >= 580 for card, driver in known) else "cuda12"
+
+
+def cause_of(log: str) -> str:
+    """Why uv failed, as far as its words tell."""
+    if re.search(
+        r"(?i)no (usable )?wheels?|matching platform tag|building from source is disabled", log
+    ):
+        return (
+            f"a package has no build for {platform.system()} on {platform.machine()}; "
+            "Apple Silicon needs macOS 14 or later, and Windows on ARM the x64 edition of QGIS"
+        )
+    return "see the log, and check the internet connection and the free disk space"
 
 
 def _build(extra: str, scratch: Path, feedback: QgsProcessingFeedback) -> None:
@@ -129,14 +166,16 @@ def _step(
     feedback.setProgressText(title)
     feedback.setProgress(start)
 
+    log: list[str] = []
+
     def hear(line: str) -> None:
+        log.append(line.strip())
         feedback.pushConsoleInfo(line)
         # uv names each download but gives no total, so each line closes part of the gap.
         feedback.setProgress(feedback.progress() + (end - feedback.progress()) / 20)
 
     if child.run(command, environment, feedback, hear, hear):
         raise QgsProcessingException(
-            f"{title} failed, for the reason in the log; check the internet connection and the "
-            "free disk space, then set up again."
+            f"{title} failed: {cause_of(' '.join(log))}. Then set up again."
         )
     feedback.setProgress(end)

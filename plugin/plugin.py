@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from qgis.core import Qgis, QgsApplication
+from qgis.core import (
+    Qgis,
+    QgsApplication,
+    QgsProcessingAlgRunnerTask,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+)
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QIcon
@@ -22,6 +28,7 @@ class Plugin:
         self._menu: Any = None
         self._notice: Any = None
         self._dock: Any = None
+        self._running: Any = None
         self._dialogs: list[Any] = []
 
     def initProcessing(self) -> None:
@@ -72,8 +79,6 @@ class Plugin:
         if not engine.problem():
             self._dismiss_notice()
         dialog = processing.createAlgorithmDialog(f"adraster:{command}")
-        if command == "setup":
-            dialog.algorithmFinished.connect(self._after_set_up)
         self._dialogs = [each for each in self._dialogs if not sip.isdeleted(each)] + [dialog]
         dialog.show()
         return dialog
@@ -85,10 +90,28 @@ class Plugin:
         self._notify(text, Qgis.MessageLevel.Info, wording.TITLES["setup"], self._set_up)
 
     def _set_up(self) -> None:
-        self._open("setup").runButton().click()
+        """As a task, since what lies inside an algorithm's dialog differs between releases."""
+        algorithm = QgsApplication.processingRegistry().createAlgorithmById("adraster:setup")
+        # The task does not keep these alive.
+        self._running = algorithm, context, feedback = (
+            algorithm,
+            QgsProcessingContext(),
+            QgsProcessingFeedback(),
+        )
+        task = QgsProcessingAlgRunnerTask(algorithm, {}, context, feedback)
+        task.executed.connect(lambda *_: self._after_set_up(feedback.textLog()))
+        self._notify(
+            "Setting up the engine; the status bar shows how far it is.", Qgis.MessageLevel.Info
+        )
+        QgsApplication.taskManager().addTask(task)
 
-    def _after_set_up(self, *_: Any) -> None:
-        if not engine.problem():
+    def _after_set_up(self, log: str) -> None:
+        if engine.problem():
+            last = log.strip().rpartition("\n")[2]
+            self._notify(
+                last, Qgis.MessageLevel.Warning, "Open the set-up", lambda: self._open("setup")
+            )
+        else:
             text = "The engine is ready. The tools are under Raster > adraster."
             title = wording.TITLES["change"]
             self._notify(text, Qgis.MessageLevel.Success, title, lambda: self._open("change"))

@@ -44,7 +44,11 @@ class Provider(QgsProcessingProvider):
         return False
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        """QGIS 4 offers every format instead, and the engine then refuses the others by name."""
         return ["tif", "tiff"]
+
+    def defaultRasterFileFormat(self) -> str:
+        return "GTiff"
 
     def supportedOutputVectorLayerExtensions(self) -> list[str]:
         regions = next(each for each in manifest.options("change") if each.name == "regions")

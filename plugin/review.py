@@ -113,7 +113,7 @@ class Review(QWidget):
         # A copy has the user's colours, and outlives its original.
         self._images = [
             loaded[source].clone() if source in loaded else QgsRasterLayer(source)
-            for source in self.verdicts.recipe["images"]
+            for source in self.verdicts.recipe["pictures"]
         ]
         self.glimpse.show_images(self._images, layer, layer.crs())
         self.status.setText(
@@ -152,7 +152,7 @@ class Review(QWidget):
 
     def _pixel(self) -> float:
         """The side of a pixel in the units of the regions."""
-        image = self._images[0]
+        image = QgsRasterLayer(self.verdicts.recipe["outputs"]["OUTPUT"])
         transform = QgsCoordinateTransform(
             image.crs(), self.verdicts.layer.crs(), QgsProject.instance()
         )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,9 +17,11 @@ from qgis.core import (
     QgsFeatureRequest,
     QgsField,
     QgsFields,
+    QgsGeometry,
     QgsMapLayer,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProject,
     QgsProviderRegistry,
     QgsRasterLayer,
     QgsRasterRange,
@@ -32,18 +36,30 @@ from qgis.PyQt.QtCore import QMetaType
 
 from .child import Cancelled
 
+_DELIVERED = re.compile(r"(?i)\.(zip|tar|tgz|gz|xml|txt|(geo)?json|dim|safe|zarr|nc|h5)$|/items\b")
+
+
+def is_delivery(value: object) -> bool:
+    """Whether a value names a product, a pattern or a cube, which goes to the engine as it is."""
+    if not isinstance(value, str) or not value or QgsProject.instance().mapLayersByName(value):
+        return False
+    pattern = "*" in value and "://" not in value
+    return pattern or bool(_DELIVERED.search(value.partition("?")[0])) or os.path.isdir(value)  # noqa: PTH112
+
 
 class Sources:
     """Layers may be touched only on their own thread, so slow exports wait for `export`."""
 
-    def __init__(self, scratch: Path, images: list[QgsRasterLayer], selected_only: bool) -> None:
+    def __init__(
+        self, scratch: Path, images: list[QgsRasterLayer | str], selected_only: bool
+    ) -> None:
         self._scratch, self._selected_only = scratch, selected_only
         self._exports: list[Callable[[QgsProcessingFeedback], None]] = []
         self._layer_by_file: dict[Path, str] = {}
         self.views: list[dict] = []
         self.used_selection = False
-        self._all_unplaced = all(map(_is_unplaced, images))
-        self.images = list(map(self.add, images))
+        self._all_unplaced = all(not isinstance(i, str) and _is_unplaced(i) for i in images)
+        self.images = [image if isinstance(image, str) else self.add(image) for image in images]
 
     def add(self, layer: QgsMapLayer, marks: bool = False) -> str:
         """A layer of `marks` keeps its points and its verdicts."""
@@ -58,6 +74,13 @@ class Sources:
                 f"{layer.providerType()}); export it as a GeoTIFF and use that."
             )
         return self._raster(layer)
+
+    def add_shape(self, shape: QgsGeometry, crs: QgsCoordinateReferenceSystem) -> str:
+        layer, feature = QgsVectorLayer("Polygon", "extent", "memory"), QgsFeature()
+        layer.setCrs(crs)
+        feature.setGeometry(shape)
+        layer.dataProvider().addFeature(feature)
+        return self.add(layer)
 
     def protect_from(self, output: str) -> None:
         """The engine guards its inputs too, but does not know where an export came from."""

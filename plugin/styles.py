@@ -11,6 +11,7 @@ from typing import Any
 
 from qgis.core import (
     Qgis,
+    QgsCategorizedSymbolRenderer,
     QgsColorRampShader,
     QgsFillSymbol,
     QgsPalettedRasterRenderer,
@@ -20,15 +21,19 @@ from qgis.core import (
     QgsProperty,
     QgsRasterLayer,
     QgsRasterShader,
+    QgsRendererCategory,
+    QgsSimpleFillSymbolLayer,
     QgsSimpleLineSymbolLayer,
     QgsSingleBandPseudoColorRenderer,
     QgsSingleSymbolRenderer,
     QgsSymbolLayer,
     QgsTextFormat,
+    QgsVariantUtils,
     QgsVectorLayer,
     QgsVectorLayerSimpleLabeling,
 )
 from qgis.PyQt import sip
+from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QColor
 
 _COLOURS = ("#ffe600", "#ff9500", "#f01e1e", "#c000d8")
@@ -105,18 +110,58 @@ def style_flags(layer: QgsRasterLayer) -> None:
     layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, [flagged]))
 
 
+def _date_colour(n: int, count: int) -> QColor:
+    """From blue for the first date to red for the last."""
+    return QColor.fromHsvF(0.66 * (1 - n / max(count - 1, 1)), 0.9, 1.0)
+
+
+def style_onset(layer: QgsRasterLayer) -> None:
+    days = _tags(layer).get("onsets", "").split()
+    classes = [
+        QgsPalettedRasterRenderer.Class(
+            int(d), _date_colour(n, len(days)), f"{d[:4]}-{d[4:6]}-{d[6:]}"
+        )
+        for n, d in enumerate(days)
+    ]
+    layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, classes))
+
+
+def _by_date(layer: QgsVectorLayer) -> None:
+    """Filled by date. In the Temporal Controller a place appears on its date, and stays."""
+    values = layer.uniqueValues(layer.fields().indexOf("first_changed"))
+    days = sorted(day for day in values if not QgsVariantUtils.isNull(day))
+    outline, categories = layer.renderer().symbol().symbolLayer(0), []
+    for n, day in enumerate(days):
+        colour = _date_colour(n, len(days))
+        colour.setAlpha(170)
+        fill = QgsSimpleFillSymbolLayer(colour, strokeStyle=Qt.PenStyle.NoPen)
+        label = day.toString("yyyy-MM-dd")
+        categories.append(QgsRendererCategory(label, QgsFillSymbol([fill, outline.clone()]), label))
+    if categories:
+        layer.setRenderer(
+            QgsCategorizedSymbolRenderer("format_date(first_changed, 'yyyy-MM-dd')", categories)
+        )
+    time = layer.temporalProperties()
+    time.setMode(Qgis.VectorTemporalMode.FeatureDateTimeInstantFromField)
+    time.setStartField("first_changed")
+    time.setAccumulateFeatures(True)
+    time.setIsActive(True)
+
+
 def style_regions(layer: QgsVectorLayer) -> None:
     outline = QgsSimpleLineSymbolLayer(QColor("#00e5ff"), 0.35)
     # Outside, so that a small region's colour still shows; the legend's patch has no rank.
     offset = QgsProperty.fromExpression('if("rank" > 0, -0.8, 0)')
     outline.setDataDefinedProperty(QgsSymbolLayer.Property.Offset, offset)
-    dashes = QgsProperty.fromExpression("if(status = 'candidate', 'dash', 'solid')")
+    dashes = QgsProperty.fromExpression("if(status = 'place' OR status = 'mark', 'solid', 'dash')")
     outline.setDataDefinedProperty(QgsSymbolLayer.Property.StrokeStyle, dashes)
     colours = "CASE verdict WHEN 'yes' THEN '#39ff14' WHEN 'no' THEN '#8c8c8c' ELSE '#00e5ff' END"
     outline.setDataDefinedProperty(
         QgsSymbolLayer.Property.StrokeColor, QgsProperty.fromExpression(colours)
     )
     layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol([outline])))
+    if layer.fields().indexOf("first_changed") >= 0:
+        _by_date(layer)
     layer.setDisplayExpression('"rank"')
     table = layer.attributeTableConfig()
     table.setSortExpression('"rank"')
@@ -133,7 +178,12 @@ def style_regions(layer: QgsVectorLayer) -> None:
 
 
 # From the bottom of the layer tree to its top.
-_STYLES = {"FLAGS": style_flags, "OUTPUT": style_scores, "REGIONS": style_regions}
+_STYLES = {
+    "FLAGS": style_flags,
+    "OUTPUT": style_scores,
+    "ONSET": style_onset,
+    "REGIONS": style_regions,
+}
 
 
 class _Styler(QgsProcessingLayerPostProcessorInterface):

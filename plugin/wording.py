@@ -3,6 +3,7 @@
 TITLES = {
     "change": "Find unusual changes",
     "tiles": "Find unusual places in one image",
+    "series": "Find and date changes in a series",
     "compare": "Compare change methods",
     "setup": "Set up the engine",
 }
@@ -10,8 +11,22 @@ TITLES = {
 REVIEW = "Review places"
 
 _PAIR = {"BEFORE": "Earlier image", "AFTER": "Later image"}
-IMAGES = {"change": _PAIR, "tiles": {"INPUT": "Image"}, "compare": _PAIR}
-RESULTS = {"change": "Change scores", "tiles": "Tile scores", "compare": "Comparison"}
+IMAGES = {
+    "change": _PAIR,
+    "tiles": {"INPUT": "Image"},
+    "series": {"IMAGES": "Images of five dates or more"},
+    "compare": _PAIR,
+}
+IMAGE_TIP = (
+    "A layer, or browse to a product's ZIP, tar or metadata file, a STAC item or a cube. "
+    "A product's clouds are left out."
+)
+RESULTS = {
+    "change": "Change scores",
+    "tiles": "Tile scores",
+    "series": "Series scores",
+    "compare": "Comparison",
+}
 
 _LABELS = {
     "false_alarm_rate": "False-alarm rate, for a plain threshold instead of places",
@@ -35,6 +50,10 @@ _LABELS = {
     "nodata": "Extra nodata value",
     "mask": "Areas to leave out (rasters or polygons)",
     "mask_values": "Classes to leave out, such as 3,8,9,10",
+    "mask_classes": "What a product's quality mask leaves out",
+    "dates": "Dates to take from a cube (YYYY-MM-DD,YYYY-MM-DD)",
+    "since": "Only changes that began on or after (YYYY-MM-DD)",
+    "onset": "First date of change",
     "normal": "Ground known to be ordinary (raster or polygons)",
     "trim": "Share of suspect pixels left out of the fit",
     "raw": "Write the uncalibrated statistic",
@@ -66,8 +85,8 @@ confirm.</p>
 <p>In the scores, ordinary ground is transparent. Colours run from yellow (rare) to purple (rarest):
 a score of 3 is the top 1 in 1,000 of the ordinary ground, 4 the top 1 in 10,000.</p>
 <h3>Tips</h3>
-<p>Under Advanced Parameters, leave out clouds with a mask, and try a small extent first on a
-large image. The first run is slower than later ones.</p>"""
+<p>To have clouds left out, press … beside an image and pick the product's ZIP, tar or metadata
+file. Try a small area of interest first on a large image. The first run is slower than later ones.</p>"""
 
 HELP = {
     "change": """<p>Maps the places that changed <b>unlike the rest of the scene</b>. Changes that
@@ -83,6 +102,11 @@ it</b>, such as ships at sea or a clearing in a forest.</p>
 <p><b>rbm</b> learns the usual textures and colours. <b>rx</b> looks for pixels of an unusual
 colour, and <b>tile-rx</b> for whole tiles.</p>"""
     + _READING,
+    "series": """<p>Finds the changes that <b>last</b> in many dates of one place, and says when
+each began. Passing clouds and the seasons are ignored.</p>
+<p>Choose layers or files with their dates in their names, products, or one cube. Places are
+coloured by date, and the Temporal Controller plays them in order.</p>"""
+    + _READING,
     "compare": """<p>Tries every change method on your two images and writes a page of ROC curves:
 how much each finds at each false-alarm rate. Higher is better. Open the page from the Results
 Viewer panel.</p>
@@ -93,6 +117,6 @@ once, and again after upgrading the plugin. It needs the internet and about 1 GB
 QGIS profile. QGIS's own Python is not changed.</p>
 <p>If it is interrupted, run it again.</p>
 <h3>GPU support</h3>
-<p>Only for NVIDIA cards, and a much larger download. Choose cuda13 for driver 580 or later, and
-cuda12 for older drivers.</p>""",
+<p>Only for NVIDIA cards, and a much larger download. <b>auto</b> chooses for your card and
+its driver.</p>""",
 }

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from adraster.options import MapCommand, declared
 from adraster.raster.gdal.locations import is_remote
 from adraster.specs import flag
 
+MAX_ROWS, _LONGEST_ROW = 20_000, 4000
 _SOURCES = {"change": ("before", "after"), "tiles": ("image",)}
 _SPECS = {name: spec for command in _SOURCES for name, (spec, _) in declared(command).items()}
 _FILE_KINDS = ("area", "areas", "marks", "model", "output")
@@ -44,7 +46,8 @@ def read_jobs(path: str, shared: Mapping[str, Any]) -> list[Row]:
     """The rows, with the `shared` options. Refuses a table whose jobs would harm each other."""
     shared = {name: value for name, value in shared.items() if value not in (None, ())}
     folder = Path(path).absolute().parent
-    rows = [_row(line, cells, folder, shared) for line, cells in _records(path)]
+    records, foreign = _records(path)
+    rows = [_row(line, cells, folder, shared, foreign) for line, cells in records]
     if not rows:
         raise AdrasterError(f"{path} lists no jobs; add a row below its header.")
     for name in shared.keys() - {name for row in rows for name in declared(row.command)}:
@@ -53,9 +56,11 @@ def read_jobs(path: str, shared: Mapping[str, Any]) -> list[Row]:
     return rows
 
 
-def _records(path: str) -> list[tuple[int, dict[str, str]]]:
-    """The filled cells of each row below the header, with its line number."""
+def _records(path: str) -> tuple[list[tuple[int, dict[str, str]]], bool]:
+    """Each row's line number and filled cells, and whether a point may mark thousands."""
     try:
+        if Path(path).stat().st_size > MAX_ROWS * _LONGEST_ROW:
+            raise _too_long(path)
         decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"])
     except OSError as error:
         raise AdrasterError(f"Cannot read {path} ({error.strerror}).") from None
@@ -69,15 +74,21 @@ def _records(path: str) -> list[tuple[int, dict[str, str]]]:
                 names = [re.sub(r"[\s-]+", "_", cell.strip().lower().lstrip("-")) for cell in cells]
                 if "output" in names and ("image" in names or {"before", "after"} <= set(names)):
                     _check_header(path, names)
-                    numbered = ((reader.line_num, cells) for cells in reader)
+                    filled = ((reader.line_num, cells) for cells in reader if any(cells))
+                    if len(numbered := list(islice(filled, MAX_ROWS + 1))) > MAX_ROWS:
+                        raise _too_long(path)
                     records = [(n, _cells(path, n, names, cells)) for n, cells in numbered]
-                    return [(line, cells) for line, cells in records if cells]
+                    return [(line, cells) for line, cells in records if cells], delimiter != ","
         except csv.Error:
             break
     raise AdrasterError(
         f"{path} has no header with before, after and output, or image and output; "
         "add one and save the file as CSV UTF-8."
     )
+
+
+def _too_long(path: str) -> AdrasterError:
+    return AdrasterError(f"{path} lists over {MAX_ROWS:,} jobs, which is the limit; split it.")
 
 
 def _check_header(path: str, names: list[str]) -> None:
@@ -102,7 +113,9 @@ def _cells(path: str, line: int, names: list[str], cells: list[str]) -> dict[str
     return {name: cell for name, cell in named if cell and name in _COLUMNS}
 
 
-def _row(line: int, cells: dict[str, str], folder: Path, shared: dict[str, Any]) -> Row:
+def _row(
+    line: int, cells: dict[str, str], folder: Path, shared: dict[str, Any], foreign: bool
+) -> Row:
     command: MapCommand = "tiles" if "image" in cells else "change"
     sources = _SOURCES[command]
     options = {name: value for name, value in shared.items() if name in declared(command)}
@@ -112,6 +125,12 @@ def _row(line: int, cells: dict[str, str], folder: Path, shared: dict[str, Any])
         problem = f"The row has no {' or '.join(missing)}; fill it in."
     elif command == "tiles" and cells.keys() & _SOURCES["change"]:
         problem = "The row has an image as well as before or after; keep one or the other."
+    numbers = (name for name in cells if name in _SPECS and _SPECS[name].kind == "number")
+    for name in (
+        name for name in numbers if foreign and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cells[name])
+    ):
+        value = cells[name]
+        problem = f"The {name} of {value} is ambiguous; write {value.replace('.', '')} or {value}0."
     *inputs, output = (_path(cells.get(name, ""), folder) for name in (*sources, "output"))
     return Row(line, cells.get("output", ""), command, inputs, output, options, problem)
 

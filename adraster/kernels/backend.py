@@ -7,7 +7,7 @@ from functools import cache
 
 from adraster.errors import AdrasterError
 from adraster.kernels.current import CARD
-from adraster.kernels.gpu.card import Card, UnusableError, open_card
+from adraster.kernels.gpu.card import EXTRAS, Card, UnusableError, open_card
 
 _SEARCH = threading.Lock()
 
@@ -51,7 +51,7 @@ def _tried_gpu() -> Card | str:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         return (
             f"CuPy failed ({type(error).__name__}: {cause}); update the NVIDIA driver and "
-            "install the one extra that suits it, adraster[cuda12] or adraster[cuda13]"
+            f"install only {EXTRAS}"
         )
     finally:
         CARD.reset(token)

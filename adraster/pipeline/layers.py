@@ -10,6 +10,7 @@ import numpy as np
 
 from adraster._version import __version__
 from adraster.errors import AdrasterError
+from adraster.options import Options
 from adraster.pipeline.job import Job
 from adraster.pipeline.progress import REGIONS, Progress
 from adraster.places.events import FIRST_CHANGED, Onsets
@@ -17,9 +18,9 @@ from adraster.places.pieces import Pieces
 from adraster.places.regions import Regions
 from adraster.raster.gdal.handles import GDAL_ERRORS
 from adraster.raster.gdal.tags import add_tags
-from adraster.raster.grid import Box
+from adraster.raster.grid import Box, Grid
 from adraster.raster.outputs.staging import Outputs
-from adraster.raster.outputs.writer import LayerWriter
+from adraster.raster.outputs.writer import LayerWriter, layer_bytes
 
 _NO_FLAG = 255
 MAX_REGION_PIXELS = 20_000_000
@@ -47,6 +48,12 @@ def layer_tags(job: Job) -> dict[str, str]:
 def answer_tags(job: Job) -> dict[str, str]:
     count = {"adraster_places": str(job.regions.count)} if job.regions else {}
     return {"adraster_answer": job.answer, **count}
+
+
+def reserve_space(grid: Grid, output: Any, options: Options, outputs: Outputs) -> None:
+    for path, dtype in ((output, "float32"), (options.flags, "uint8")):
+        if path:
+            outputs.require_space(path, layer_bytes(grid, dtype))
 
 
 def write_layers(

@@ -9,6 +9,11 @@ from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.rpc import RPC
 
+from adraster.errors import AdrasterError
+
+# The whole Earth at 30 m just fits.
+MAX_PIXELS, MAX_SIDE = 10**12, 4_000_000
+
 
 class Box(NamedTuple):
     """Rows top to bottom and columns left to right, half-open."""
@@ -119,6 +124,14 @@ class Grid:
         gcps = tuple(p._replace(row=p.row - box.top, col=p.col - box.left) for p in self.gcps)
         height, width = box.shape
         return replace(self, height=height, width=width, transform=transform, gcps=gcps, rpcs=rpcs)
+
+
+def check_size(name: str, shape: tuple[int, int]) -> None:
+    if shape[0] * shape[1] > MAX_PIXELS or max(shape) > MAX_SIDE:
+        raise AdrasterError(
+            f"{name} has {shape[1]:,} x {shape[0]:,} pixels, and the limit is {MAX_PIXELS:,} with "
+            f"{MAX_SIDE:,} on a side; cut a part out with gdal_translate -of VRT."
+        )
 
 
 def apply(transform: Affine, x: Any, y: Any) -> tuple[Any, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +14,14 @@ from dask.task_spec import Task, TaskRef
 from adraster.errors import AdrasterError
 from adraster.raster.areas.opening import ANY_OVERLAP, MOSTLY, Area, open_area
 from adraster.raster.chunks import natural_chunk, panel_width
+from adraster.raster.gdal.fetching import is_fetching_ahead
+from adraster.raster.gdal.handles import at_once
 from adraster.raster.gdal.versions import Version
-from adraster.raster.grid import Box, Grid
+from adraster.raster.grid import Box, Grid, check_size
 from adraster.raster.image import Image, grid_of, placed
 from adraster.raster.inputs.opening import Reading, one_day, open_tiles
 from adraster.raster.inputs.quality import CLOUDS
-from adraster.raster.inputs.source import Opened
+from adraster.raster.inputs.source import Opened, fetch_ahead
 from adraster.raster.inputs.vectors import is_vector
 from adraster.raster.layer import Graphs, Layer, as_delayed, new_token, run
 from adraster.raster.offsets import Offsets
@@ -163,11 +165,24 @@ class Scene:
         """Whether the box touches the area of interest, if there is one."""
         return not self.aoi or self.aoi.touches(box.moved(self.crop.top, self.crop.left))
 
+    @cached_property
+    def _remote(self) -> list[Layer]:
+        found: list[Layer] = []
+        self.with_layers(lambda layer: found.append(layer) or layer)  # type: ignore[func-returns-value]
+        return [layer for layer in found if getattr(layer.source.reader, "remote", False)]
+
+    def fetch_ahead(self, box: Box) -> None:
+        """Start to fetch all that is remote in a box."""
+        if self._remote and self.holds_any(box):
+            _fetch(self._remote, self.reading(box))
+
     def _task(self, box: Box, graphs: Graphs) -> Task:
         if not self.holds_any(box):
             bands = [(image.count, image.dtype) for image in self.images]
             return Task(None, partial(nothing, box.shape, bands, tuple(self.areas)))
         outer, box = self.reading(box), box.moved(self.crop.top, self.crop.left)
+        if is_fetching_ahead():
+            _fetch(self._remote, outer)
         images = [image.task(outer, graphs) for image in self.images]
         areas = [area.task(outer, graphs) for area in (*self.areas.values(), *self.masks)]
         if self.aoi:
@@ -184,7 +199,20 @@ class Scene:
             *images,
             *areas,
         )
-        return patch if outer == box else Task(None, trimmed, patch, outer, box, self.crop)
+        patch = patch if outer == box else Task(None, trimmed, patch, outer, box, self.crop)
+        if not self._remote:
+            return patch
+        # On a cluster this is the first that the worker hears of them.
+        return Task(None, _second, Task(None, partial(_fetch, self._remote, outer)), patch)
+
+
+def _fetch(layers: list[Layer], box: Box) -> None:
+    for layer in layers:
+        fetch_ahead(layer.source.reader, filter(None, [layer.window(box)]))
+
+
+def _second(_: None, patch: Patch) -> Patch:
+    return patch
 
 
 def _graph_of(value: Delayed) -> HighLevelGraph:
@@ -205,7 +233,7 @@ def open_scene(
     """Open images on the grid of the first, cropped to `bounds`. Each may have its reading."""
     readings = readings or [Reading()] * len(sources)
     pairs = zip(sources, readings, strict=True)
-    inputs = [open_tiles(one_day(source, reading.day), reading) for source, reading in pairs]
+    inputs = at_once(lambda pair: open_tiles(one_day(pair[0], pair[1].day), pair[1]), pairs)
     classes = [reading.classes for reading in readings]
     return scene_of(inputs, classes, bounds, masks, mask_values)
 
@@ -219,6 +247,7 @@ def scene_of(
 ) -> Scene:
     """From the tiles of each image, and what its quality mask is to leave out."""
     whole, reference = grid_of(inputs[0]), inputs[0][0].name
+    check_size(reference, whole.shape)
     crop = whole.box if bounds is None else box_of_bounds(whole, bounds, reference)
     images = tuple(placed(t, whole, reference, c) for t, c in zip(inputs, classes, strict=True))
     files = [file for tiles in inputs for tile in tiles for file in tile.files]

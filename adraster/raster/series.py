@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import Any
 
 from adraster.errors import AdrasterError
+from adraster.raster.gdal.handles import at_once
 from adraster.raster.image import placed
 from adraster.raster.inputs.acquisitions import acquisitions, of_files
 from adraster.raster.inputs.bands import runs_of
@@ -21,8 +22,6 @@ from adraster.raster.scene import Scene
 LEAST_DATES, MAX_DATES, MAX_BANDS = 5, 2000, 32
 # Of the dates before --since. More would add little, since a pixel's usual mean forgets too.
 HISTORY_DATES = 40
-# Opening mostly waits for a disk or a server.
-_OPENERS = 8
 
 Days = dict[date, list[Acquisition]]
 
@@ -66,11 +65,10 @@ def open_series(
 ) -> tuple[Scene, list[date]]:
     """The `wanted` days on the scene that `frame` makes of the first, and those that miss it."""
     first = min(days)
-    with ThreadPoolExecutor(_OPENERS) as pool:
-        every = {first: days[first]} | wanted
-        opened = dict(
-            zip(every, pool.map(lambda own: open_tiles(own, reading), every.values()), strict=True)
-        )
+    every = {first: days[first]} | wanted
+    opened = dict(
+        zip(every, at_once(partial(open_tiles, reading=reading), every.values()), strict=True)
+    )
     _keep_common_bands(list(opened.values()))
     scene = frame(opened[first])
     images, elsewhere = [], []

@@ -9,6 +9,7 @@ import json
 import math
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from warnings import catch_warnings
@@ -75,6 +76,19 @@ def _add_mask(band: xml.Element, ranges: list[list[float]], masked: bool) -> Non
         paint("mask,", "NODATA", "255")
 
 
+def write_pictures(sources: list[str], series: bool, paths: list[str]) -> None:
+    """What the review shows: each image, or the first and the last date of a series."""
+    from adraster.raster.image import grid_of, placed
+    from adraster.raster.inputs.opening import Reading, one_day, open_tiles
+    from adraster.raster.series import by_day
+    from adraster.report.true_colour import write_true_colour
+
+    found = list(by_day(sources).values()) if series else list(map(one_day, sources))
+    for own, path in zip([found[0], found[-1]], paths, strict=False):
+        tiles = open_tiles(own, Reading(nodata=math.nan, classes=(), in_series=True))
+        write_true_colour(placed(tiles, grid_of(tiles), "", ()), path)
+
+
 def main() -> None:
     # On Windows the process that QGIS started is only a stub in front of this one.
     print(json.dumps({"pid": os.getpid()}), flush=True)
@@ -91,6 +105,11 @@ def main() -> None:
         )
     for view in job["views"]:
         write_view(**view)
+
+    if job["pictures"]:
+        # The job itself will say what is wrong with an input.
+        with suppress(Exception):
+            write_pictures(**job["pictures"])
 
     from adraster import cli
 

@@ -38,7 +38,8 @@ def card():
     found = find_gpu()
     if isinstance(found, str):
         # A card that fails its trial is a finding, not an absence.
-        (pytest.fail if "disagreed" in found else pytest.skip)(f"needs a card: {found}")
+        failed = "disagreed" in found or "CuPy failed" in found
+        (pytest.fail if failed else pytest.skip)(f"needs a card: {found}")
     return found
 
 

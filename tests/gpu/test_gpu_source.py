@@ -21,7 +21,7 @@ def nvrtc(lacking):
     try:
         paths = {file.name: file.locate() for file in files("nvidia-cuda-nvrtc")}
     except PackageNotFoundError:
-        lacking("NVRTC is needed to compile the CUDA source: pip install nvidia-cuda-nvrtc")
+        lacking("NVRTC is needed to compile the CUDA source: install the extra nvrtc")
     # The compiler opens its library of built-ins by name alone, so that has to be loaded already.
     for start in ("libnvrtc-builtins.so", "libnvrtc.so"):
         library = ctypes.CDLL(str(next(p for name, p in paths.items() if name.startswith(start))))

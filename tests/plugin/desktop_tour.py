@@ -29,20 +29,20 @@ def click_notice(text):
     assert button.text() == text, button.text()
     button.click()
     windows = QApplication.topLevelWidgets()
-    return next(
-        w for w in windows if isinstance(w, QgsProcessingAlgorithmDialogBase) and w.isVisible()
-    )
+    dialogs = (w for w in windows if isinstance(w, QgsProcessingAlgorithmDialogBase))
+    return next((dialog for dialog in dialogs if dialog.isVisible()), None)
 
 
 def tour():
     window = open_the_sample()
     yield from screenshot("1-installed")
 
-    dialog = click_notice("Set up the engine")
+    click_notice("Set up the engine")
     yield from screenshot("2-setting-up")
-    yield from finish(dialog)
+    while QgsApplication.taskManager().countActiveTasks():
+        yield 200
+    yield 500
     yield from screenshot("3-set-up")
-    dialog.close()
 
     dialog = click_notice("Find unusual changes")
     after, before = layers()
@@ -93,7 +93,7 @@ def tour():
     seen["batch"] = {Path(each.source()).stem: each.renderer().type() for each in layers()}
     batch.close()
 
-    for name in ("tiles", "compare"):
+    for name in ("tiles", "series", "compare"):
         dialog = processing.createAlgorithmDialog(f"adraster:{name}")
         dialog.show()
         yield from screenshot(f"9-{name}")

@@ -36,13 +36,13 @@ def rows(path):
     return [(each.attributes(), each.geometry().asWkt()) for each in layer.getFeatures()]
 
 
-@pytest.mark.parametrize("command", ["change", "tiles", "compare"])
+@pytest.mark.parametrize("command", ["change", "tiles", "series", "compare"])
 def test_the_form_has_every_option_of_the_command_line(command):
     text = subprocess.check_output([rig.ENGINE, "-I", "-m", "adraster", command, "-h"], text=True)
     flags = set(re.findall(r"^  (?:-\w, )?--([\w-]+)", text, re.M)) - {"help", "overwrite"}
     algorithm = rig.algorithm(command)
     parameters = {each.name(): each for each in algorithm.parameterDefinitions()}
-    images = {"INPUT"} if command == "tiles" else set(PAIR)
+    images = {"tiles": {"INPUT"}, "series": {"IMAGES"}}.get(command, set(PAIR))
     assert parameters.keys() - images - {"SELECTED_ONLY"} == {
         flag.upper().replace("-", "_") for flag in flags
     }
@@ -51,7 +51,7 @@ def test_the_form_has_every_option_of_the_command_line(command):
         for name, each in parameters.items()
         if not (each.isDestination() or each.flags() & Qgis.ProcessingParameterFlag.Advanced)
     }
-    assert plain - {"METHOD", "EXAMPLES"} == images
+    assert plain - {"METHOD", "EXAMPLES", "AOI", "SINCE"} == images
     assert "adraster" not in sys.modules
 
 

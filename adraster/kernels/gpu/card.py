@@ -14,6 +14,10 @@ THREADS = 128
 # each stream, so a stream for each thread would let device memory grow with the thread count.
 STREAMS = 8
 _LEAST_FREE_BYTES = 1 << 30
+EXTRAS = (
+    "adraster[cuda13] for compute capability 7.5 or more with driver 580 or later, "
+    "and else adraster[cuda12]"
+)
 
 
 class UnusableError(Exception):
@@ -86,10 +90,7 @@ def open_card() -> Card:
     except ModuleNotFoundError as error:
         if error.name != "cupy":
             raise
-        raise UnusableError(
-            "CuPy is not installed; install adraster[cuda12] or adraster[cuda13], "
-            "for the CUDA version that nvidia-smi shows"
-        ) from None
+        raise UnusableError(f"CuPy is not installed; install {EXTRAS}") from None
     runtime = cupy.cuda.runtime
     if not runtime.driverGetVersion():
         raise UnusableError("there is no NVIDIA driver; install one")

@@ -155,6 +155,8 @@ def _look(
 ) -> tuple[Look, Offsets | None]:
     """One date's sample, once it is aligned with the reference."""
     own, offsets, margin = frame.only(image), None, watch.smoothing[1]
+    for box in boxes:
+        own.fetch_ahead(box)
     if reference and shift and image.day != reference.day:
         offsets = measured(frame.only(reference, image), shift, Here(), silent, _MATCHES)[1]
     patch = _stacked(own.corrected(offsets) if offsets else own, boxes, margin)

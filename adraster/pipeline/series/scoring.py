@@ -46,6 +46,8 @@ class Follower:
             clear = np.empty((_DATES_AT_ONCE, *outer.shape), bool)
             for first in range(0, len(self.dates), _DATES_AT_ONCE):
                 batch = slice(first, first + _DATES_AT_ONCE)
+                for scene in self.dates[first : first + 2 * _DATES_AT_ONCE]:
+                    scene.fetch_ahead(outer)
                 for n, scene in enumerate(self.dates[batch]):
                     patch = scene.read(outer)
                     masked += [np.count_nonzero(p[inner]) for p in patch.masked.get(0, ())] or 0

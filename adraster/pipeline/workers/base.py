@@ -9,6 +9,10 @@ from typing import Any
 import dask
 from dask.delayed import Delayed
 
+from adraster.raster.gdal.fetching import FETCHER, fetching_ahead, result_of
+
+_AHEAD = 32
+
 
 class Workers:
     """Runs tasks in order, with a bounded number in flight. Several jobs may share one."""
@@ -24,7 +28,7 @@ class Workers:
 
     def map(self, tasks: Iterable[Delayed], together: int = 1) -> Iterator[Any]:
         """The tasks' results. Each `together` of them compute their common inputs only once."""
-        tasks = iter(tasks)
+        tasks = _made_ahead(iter(tasks)) if self.local and FETCHER.used else iter(tasks)
         in_flight: deque[Any] = deque()
         try:
             while group := list(islice(tasks, together)):
@@ -45,6 +49,17 @@ class Workers:
 
     def _cancel(self, started: Any) -> None:
         raise NotImplementedError
+
+
+def _made_ahead(tasks: Iterator[Delayed]) -> Iterator[Delayed]:
+    """Making a task starts to fetch its remote blocks, however few threads there are to run it."""
+    made: deque[Delayed] = deque()
+    while True:
+        with fetching_ahead():
+            made.extend(islice(tasks, _AHEAD - len(made)))
+        if not made:
+            return
+        yield made.popleft()
 
 
 class Here(Workers):
@@ -72,7 +87,7 @@ class Threads(Workers):
         return self._pool.submit(dask.compute, *group, scheduler=scheduler)
 
     def _results(self, started: Any) -> Iterable[Any]:
-        return started.result()
+        return result_of(started)
 
     def _cancel(self, started: Any) -> None:
         started.cancel()

@@ -10,6 +10,8 @@ from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
 from adraster.pipeline.workers.base import Threads, Workers
+from adraster.raster.gdal.fetching import FETCHER
+from adraster.raster.gdal.handles import HANDLES
 
 
 @contextmanager
@@ -29,5 +31,9 @@ def open_workers(scheduler: str | None = None) -> Iterator[Workers]:
         pool = ThreadPoolExecutor(threads, "adraster")
         try:
             yield Threads(pool, threads)
+        except KeyboardInterrupt:
+            FETCHER.abandon()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
+            HANDLES.close()  # Windows cannot delete or replace an open file

@@ -87,6 +87,9 @@ class _Ring:
             out[...] = block[bands, *part.within(cell)]
             return True
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._extents
+
     def clear(self) -> None:
         with self._lock, suppress(OSError):
             file, self._file, self._extents, self._head = self._file, None, OrderedDict(), 0
@@ -106,6 +109,14 @@ class BlockCache:
         with self._lock:
             self._waiting, self._spent = _Shelf(WAITING_BYTES), _Shelf(SPENT_BYTES)
         self._ring.clear()
+
+    def on_disk(self, source: Hashable, cell: Box) -> bool:
+        return (source, cell) in self._ring
+
+    def put_on_disk(self, source: Hashable, cell: Box, decode: Callable[[Box], np.ndarray]) -> None:
+        self._timer.touch()
+        if not self.on_disk(source, cell):
+            self._ring.put((source, cell), decode(cell))
 
     def read(
         self,

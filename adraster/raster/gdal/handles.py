@@ -5,7 +5,8 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -16,11 +17,13 @@ import rasterio.env
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
+from adraster.raster.gdal.fetching import FETCHER, result_of
 from adraster.raster.gdal.locations import Location, redact
 
 GDAL_ERRORS = (RasterioError, OSError)
 GDAL_CACHE_BYTES = 48 << 20
-MAX_IDLE_HANDLES = 48
+MAX_IDLE_HANDLES = 96
+_OPENERS = 10
 
 _NETWORK = ("AWS_", "AZURE_", "GS_", "GOOGLE_", "OSS_", "SWIFT_", "GDAL_HTTP_", "CPL_AWS", "CPL_GS")
 _GENERAL = ("GDAL_", "CPL_", "VSI_", "GTIFF_", "VRT_")
@@ -50,6 +53,10 @@ class Settings:
         if rasterio.env.hasenv():
             options |= rasterio.env.getenv()
         return cls(_DEFAULTS | {k: v for k, v in options.items() if k not in _LOCAL})
+
+    def without_sidecars(self) -> "Settings":
+        """For a remote file that has none. GDAL would ask for some sixty each time it opens it."""
+        return Settings(self.options | {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"})
 
     def offline(self) -> "Settings":
         """Without credentials, which a local file has no reason to carry to a cluster."""
@@ -88,6 +95,24 @@ def open_dataset(path: str, *args: Any, **options: Any) -> Any:
     return rasterio.open(path, *args, **options)
 
 
+def at_once(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """For work that mostly waits for a disk or a server, under this thread's GDAL settings."""
+    options = rasterio.env.getenv() if rasterio.env.hasenv() else {}
+
+    def work(item: Any) -> Any:
+        with Settings(options).applied():
+            return function(item)
+
+    pool = ThreadPoolExecutor(_OPENERS)
+    try:
+        return [result_of(future) for future in [pool.submit(work, item) for item in items]]
+    except KeyboardInterrupt:
+        FETCHER.abandon()
+        raise
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 class IdleTimer:
     """Calls `release` once `touch` has not been called for some seconds."""
 
@@ -115,7 +140,7 @@ class HandlePool:
     def __init__(self) -> None:
         self._idle: list[tuple[str, Location, DatasetReader]] = []
         self._lock = threading.Lock()
-        self._timer = IdleTimer(3, self.close)  # an open file cannot be replaced on Windows
+        self._timer = IdleTimer(3, self.close)  # for lazy results, which no job closes
 
     @contextmanager
     def lend(self, token: str, location: Location, keep: bool) -> Iterator[DatasetReader]:

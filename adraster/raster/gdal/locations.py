@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
+from adraster.errors import AdrasterError
+
 _REMOTE = re.compile(
     r"(?i)\b(?!file|zip|tar|gzip|vrt)[a-z][a-z0-9]+://|/vsi(curl|s3|gs|az|adls|oss|swift)"
 )
@@ -56,9 +58,19 @@ class Location:
         return " ".join(redact(text).split()).rstrip(".")
 
 
+def check_name(path: str) -> None:
+    """GDAL takes only names in UTF-8."""
+    if re.search(
+        "[\udc80-\udcff]", shown := path if is_remote(path) else str(Path(path).absolute())
+    ):
+        name = os.fsencode(redact(shown)).decode(errors="replace")
+        raise AdrasterError(f"The name {name} is not in UTF-8; rename it.")
+
+
 def locate(source: str | os.PathLike[str]) -> Location:
     # pathlib drops a slash from a URL.
     text = re.sub(r"^((?:/vsicurl/)?(?:https?|ftp|s3|gs|az):/)(?!/)", r"\1/", os.fspath(source))
+    check_name(text)
     if is_remote(text):
         inner = re.match(r"/vsicurl\?(?:.*&)?url=([^&]*)", text)
         name = unquote(inner[1]) if inner else text

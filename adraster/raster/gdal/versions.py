@@ -2,22 +2,22 @@
 
 import hashlib
 import os
-import urllib.request
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from http.client import HTTPException
+from functools import partial
 from typing import Any
 
 from rasterio.windows import Window
 
 from adraster.errors import AdrasterError
+from adraster.raster.gdal import web
+from adraster.raster.gdal.fetching import FETCHER
 from adraster.raster.gdal.handles import GDAL_ERRORS, Settings, open_dataset
 from adraster.raster.gdal.locations import Location, is_remote
 
 # GIS programs rewrite these while they only look at a file.
 _INCIDENTAL = (".aux.xml", ".ovr")
-_TIMEOUT_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -66,35 +66,9 @@ def _marks(location: Location, settings: Settings) -> dict[str, Any]:
         return {}
     if not is_remote(location.path):
         return {}
-    return _headers(location.path) or _contents(location, settings)
-
-
-def _headers(path: str) -> dict[str, Any]:
-    """rasterio does not pass on a server's headers. A signed URL may allow GET but not HEAD."""
-    url = path.removeprefix("/vsicurl/")
-    if not url.startswith(("http://", "https://")):
-        return {}
-    request = urllib.request.Request(url, headers={"Range": "bytes=0-0"})
-    with (
-        suppress(OSError, HTTPException, ValueError),
-        urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response,
-    ):
-        # Without an ETag, a date in whole seconds is too coarse to rely on.
-        if tag := response.headers["ETag"]:
-            return {"etag": tag.removeprefix("W/")}
-    return {}
-
-
-def fetch(location: Location) -> bytes:
-    """A small document from a web server."""
-    try:
-        with urllib.request.urlopen(location.path, timeout=_TIMEOUT_SECONDS) as response:
-            return bytes(response.read())
-    except (OSError, HTTPException, ValueError) as error:
-        reason = location.explain(error)
-    raise AdrasterError(
-        f"Cannot fetch {location.name} ({reason}); check the address and your access to it."
-    )
+    tag = web.answer(location.path).etag
+    # Without an ETag, a date in whole seconds is too coarse to rely on.
+    return {"etag": tag} if tag else FETCHER.run(partial(_contents, location, settings))
 
 
 def _contents(location: Location, settings: Settings) -> dict[str, Any]:

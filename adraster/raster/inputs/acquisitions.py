@@ -13,7 +13,7 @@ from typing import Any
 
 from adraster.errors import AdrasterError
 from adraster.raster.gdal.locations import Location, is_remote, locate
-from adraster.raster.gdal.versions import fetch
+from adraster.raster.gdal.web import fetch
 from adraster.raster.inputs.dates import day_of_name
 from adraster.raster.inputs.failures import first_bytes
 from adraster.raster.inputs.folders import (

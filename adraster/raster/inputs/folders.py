@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from adraster.errors import AdrasterError
-from adraster.raster.gdal.locations import Location
+from adraster.raster.gdal.locations import Location, check_name
 
 MAX_ENTRIES = 200_000
 _TARS = (".tar", ".tgz", ".tar.gz")
@@ -64,6 +64,8 @@ def is_archive(path: Path) -> bool:
 
 
 def on_disk(path: Path, picked: bool = True) -> Member:
+    if picked and may_be_raster(path.name):
+        check_name(str(path))
     file = path.absolute()
     location = Location(str(file), str(path), file)
     return Member(PurePosixPath(file.as_posix()), location, file.read_bytes, picked)

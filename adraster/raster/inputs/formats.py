@@ -5,6 +5,7 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from uuid import uuid4
@@ -14,11 +15,13 @@ from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.io import DatasetReader
 
 from adraster.errors import AdrasterError
+from adraster.raster.gdal import web
+from adraster.raster.gdal.fetching import FETCHER, result_of
 from adraster.raster.gdal.files import FileReader
-from adraster.raster.gdal.handles import GDAL_ERRORS, HANDLES, Settings, open_dataset
+from adraster.raster.gdal.handles import GDAL_ERRORS, HANDLES, Settings, at_once, open_dataset
 from adraster.raster.gdal.locations import Location, is_remote, locate
 from adraster.raster.gdal.versions import versions_of
-from adraster.raster.grid import make_grid
+from adraster.raster.grid import check_size, make_grid
 from adraster.raster.inputs.dates import day_of_text
 from adraster.raster.inputs.failures import cannot_open
 from adraster.raster.inputs.roles import roles_of_wavelengths
@@ -27,6 +30,8 @@ from adraster.raster.inputs.survey import is_transparency
 
 MAX_BLOCK_BYTES = 2 << 30
 
+# Those that change which pixels of a georeferenced file are valid, or what they mean.
+_SIDECARS = (".msk", ".aux.xml")
 _ENVI_DATA = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".raw", ".bin", ".envi")
 # Tags that hold the time of the pass. TIFFTAG_DATETIME is when the file was written.
 _TIME_TAGS = re.compile(r"(?i)acquisition_?(date|time|datetime)|date_acquired|sensing_time")
@@ -37,6 +42,36 @@ def open_file(location: Location) -> Opened:
         location = _envi_data_file(location, location.file)
     HANDLES.close(location)  # some drivers would answer from an older open copy
     settings = Settings.capture()
+    if not is_remote(location.path):
+        return _open(location, settings)
+    url = web.address(location.path)
+    if url and location.name.lower().endswith((".tif", ".tiff", ".jp2")):
+        base, mark, query = url.partition("?")
+        asked = [
+            FETCHER.start(object(), partial(web.answer, f"{base}{end}{mark}{query}"))
+            for end in _SIDECARS
+        ]
+        with suppress(AdrasterError):
+            opened: Opened = FETCHER.run(partial(_open, location, settings.without_sidecars()))
+            # A server may refuse us and yet answer GDAL, which has the user's keys.
+            absent = (404, 403, 400) if opened.versions[0].marks.get("etag") or query else (404,)
+            if opened.sources[0].grid.georeferenced and all(
+                result_of(a).status in absent for a in asked
+            ):
+                return opened
+    return FETCHER.run(partial(_open, location, settings))
+
+
+def open_files(locations: list[Location]) -> list[Opened]:
+    """Remote ones all at once."""
+    return (
+        at_once(open_file, locations)
+        if any(is_remote(at.path) for at in locations)
+        else list(map(open_file, locations))
+    )
+
+
+def _open(location: Location, settings: Settings) -> Opened:
     try:
         with settings.applied(), open_dataset(location.path) as dataset:
             if dataset.count:
@@ -77,13 +112,19 @@ def _only_part(dataset: DatasetReader, location: Location) -> Opened:
 
 
 def _describe(dataset: DatasetReader, location: Location, settings: Settings) -> Opened:
+    check_size(location.name, dataset.shape)
     members, block_shape, slow = _storage(dataset)
-    if not any(is_remote(path) for path in (location.path, *members)) and dataset.driver != "GTI":
+    far = any(is_remote(path) for path in (location.path, *members))
+    if not far and dataset.driver != "GTI":
         settings = settings.offline()
+    elif len(members) == 1 and dataset.driver == "GTiff":
+        settings = settings.without_sidecars()
     _check_length(dataset, location)
     files = [file for path in members if (file := locate(path).file)]
     opened = Opened(location.name, [], [location.file, *files] if location.file else files)
-    opened.versions = versions_of([location, *map(locate, members)], settings)
+    opened.versions = versions_of(
+        [location, *(locate(m) for m in members if web.address(m) != location.path)], settings
+    )
 
     dtypes = [_dtype(name) for name in dataset.dtypes]
     together = dataset.count if dataset.interleaving != Interleaving.band else 1
@@ -104,6 +145,7 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
         block_shape=block_shape,
         stored_pixel_bytes=stored_bytes,
         slow=slow,
+        far=far,
     )
     alpha = dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha
     if alpha and not is_transparency(reader, dataset.shape):

@@ -13,7 +13,7 @@ import numpy as np
 
 from adraster.raster.grid import Box
 from adraster.raster.inputs.fill import Fill, holding, in_runs
-from adraster.raster.inputs.source import Source, nodata_values
+from adraster.raster.inputs.source import Source, fetch_ahead, nodata_values
 from adraster.raster.inputs.survey import PROBE
 
 _WHOLE_BYTES = 32 << 20
@@ -87,7 +87,9 @@ def _looks(source: Source, whole: bool) -> Iterator[_Look]:
         Box(top, left, min(top + PROBE, grid.height), min(left + PROBE, grid.width))
         for top, left in product(*map(starts, grid.shape))
     )
-    for box in [grid.box] if whole else boxes:
+    windows = [grid.box] if whole else list(boxes)
+    fetch_ahead(source.reader, windows)
+    for box in windows:
         yield _Look(box, *source.declared(np.asarray(source.reader.read(box)), box))
 
 

@@ -1,7 +1,7 @@
 """Bands on one grid, from a file or an array, and the rules that make a pixel invalid."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -163,6 +163,12 @@ class Source:
                 valid &= (values != sentinel).all(axis=0)
         if max(-low, high) > self.largest:
             valid &= (np.abs(values, dtype=float) <= self.largest).all(axis=0)
+
+
+def fetch_ahead(reader: Reader, windows: Iterable[Box]) -> None:
+    if isinstance(reader, StoredReader):
+        for window in windows:
+            reader.fetch(window)
 
 
 def revisited(source: Source) -> Source:

@@ -4,11 +4,12 @@ The windows depend on the image's size alone, so every layout of it gets the sam
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
 from adraster.raster.grid import Box
-from adraster.raster.inputs.source import Reader, Source, clear_invalid
+from adraster.raster.inputs.source import Reader, Source, clear_invalid, fetch_ahead
 
 PROBE = 128
 
@@ -22,10 +23,13 @@ def _starts(length: int) -> list[int]:
 def probes(reader: Reader, shape: tuple[int, int]) -> Iterator[np.ndarray]:
     """Up to nine windows of stored pixels."""
     height, width = shape
-    for top in _starts(height):
-        for left in _starts(width):
-            window = Box(top, left, min(top + PROBE, height), min(left + PROBE, width))
-            yield np.asarray(reader.read(window))
+    corners = product(_starts(height), _starts(width))
+    windows = [
+        Box(top, left, min(top + PROBE, height), min(left + PROBE, width)) for top, left in corners
+    ]
+    yield np.asarray(reader.read(windows[0]))  # which mostly settles it
+    fetch_ahead(reader, windows[1:])
+    yield from (np.asarray(reader.read(window)) for window in windows[1:])
 
 
 def is_transparency(reader: Reader, shape: tuple[int, int]) -> bool:

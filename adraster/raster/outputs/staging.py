@@ -11,13 +11,12 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 
 from adraster.errors import AdrasterError
 from adraster.raster.gdal.handles import HANDLES
-from adraster.raster.gdal.locations import is_remote, locate
+from adraster.raster.gdal.locations import check_name, is_remote, locate
 
 PathLike = str | os.PathLike[str]
 
@@ -44,6 +43,20 @@ def _identity(path: Path) -> tuple[int, int] | Path:
     except OSError:
         return _target(path)
     return (status.st_dev, status.st_ino) if status.st_ino else _target(path)
+
+
+def _check_not_open(path: PathLike, target: Path) -> None:
+    """Windows renames no file that a program has open, not even to its own name."""
+    try:
+        target.rename(target)
+    except PermissionError:
+        raise _locked(path) from None
+
+
+def _locked(path: PathLike) -> AdrasterError:
+    return AdrasterError(
+        f"{path} is open in another program; close it there, or give the output another name."
+    )
 
 
 def _prefix(target: Path) -> str:
@@ -110,6 +123,7 @@ class Outputs:
         if is_remote(text := os.fspath(path)) or text.startswith("/vsi"):
             name = locate(text).name
             raise AdrasterError(f"Cannot write to {name}; write a local file and upload it.")
+        check_name(text)
         try:
             target = _target(path)
             self._check(path, target)
@@ -135,6 +149,8 @@ class Outputs:
                 raise AdrasterError(f"{path} already exists; use --overwrite to replace it.")
             if not os.access(target, os.W_OK):
                 raise AdrasterError(f"{path} is read-only; make it writable or use another name.")
+            HANDLES.close()
+            _check_not_open(path, target)
 
     @staticmethod
     def _sweep(target: Path) -> None:
@@ -156,17 +172,32 @@ class Outputs:
                     raise AdrasterError(
                         f"{path} appeared while this job ran; use --overwrite to replace it."
                     )
-            HANDLES.close()  # Windows does not rename an open file
-            for path in self._paths:
-                stale = [
-                    file for name in {Path(path), _target(path)} for file in self._sidecars(name)
-                ]
-                self.staged(path).replace(_target(path))
-                for sidecar in stale:
-                    with suppress(FileNotFoundError):
-                        sidecar.unlink()
         except OSError as error:
             raise write_error(path, error) from None
+        HANDLES.close()  # Windows does not rename an open file
+        self._swap()
+
+    def _swap(self) -> None:
+        """All of the results take their places, or none does."""
+        moves: list[tuple[PathLike, Path, Path]] = []
+        for path in self._paths:
+            target, staged = _target(path), self.staged(path)
+            stale = {file for name in {Path(path), target} for file in self._sidecars(name)}
+            # With a single output nothing is left to undo, and the name never stands empty.
+            older = [target] * (target.exists() and len(self._paths) > 1) + sorted(stale)
+            moves += [(path, file, staged.with_name(f".older-{n}")) for n, file in enumerate(older)]
+        moves += [(path, self.staged(path), _target(path)) for path in self._paths]
+        done: list[tuple[Path, Path]] = []
+        try:
+            for path, source, destination in moves:  # noqa: B007
+                source.replace(destination)
+                done.append((destination, source))
+        except BaseException as error:
+            for destination, source in reversed(done):
+                destination.replace(source)
+            if isinstance(error, PermissionError) and os.name == "nt":
+                raise _locked(path) from None
+            raise write_error(path, error) if isinstance(error, OSError) else error from None
 
     def _sidecars(self, target: Path) -> list[Path]:
         found = [target.with_name(target.name + end) for end in _SIDECARS]

@@ -10,7 +10,11 @@ import threading
 from pathlib import Path
 
 import numpy as np
-from isal import isal_zlib
+
+try:  # zlib's format, several times as fast on noisy scores
+    from isal import isal_zlib as zlib
+except ImportError:  # it has no wheel for some processors
+    import zlib  # type: ignore[no-redef]
 
 TILE = 256
 
@@ -31,7 +35,7 @@ def encode(tile: np.ndarray) -> bytes:
         tile = np.empty_like(rows)
         tile[:, 0] = rows[:, 0]
         np.subtract(rows[:, 1:], rows[:, :-1], out=tile[:, 1:])
-    return isal_zlib.compress(tile.data, 1)  # zlib's format, several times as fast on noisy scores
+    return zlib.compress(tile.data, 1)
 
 
 class TileFile:

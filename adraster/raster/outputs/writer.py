@@ -22,6 +22,18 @@ CLASSIC_TIFF_BYTES = 4_000_000_000
 TILES_A_BATCH = 4
 
 
+def _levels(grid: Grid) -> list[tuple[int, int]]:
+    shapes = [grid.shape]
+    while max(shape := shapes[-1]) > TILE:
+        shapes.append((-(-shape[0] // 2), -(-shape[1] // 2)))
+    return shapes
+
+
+def layer_bytes(grid: Grid, dtype: str) -> int:
+    """Uncompressed, with overviews."""
+    return sum(height * width for height, width in _levels(grid)) * np.dtype(dtype).itemsize
+
+
 @dataclass
 class _OpenTile:
     pixels: np.ndarray
@@ -48,16 +60,14 @@ class LayerWriter:
         self._outputs, self._path, self._grid = outputs, path, grid
         self._dtype, self._nodata = np.dtype(dtype), nodata
         self._tags, self._description = tags, description
-        self._shapes = [grid.shape]
-        while max(shape := self._shapes[-1]) > TILE:
-            self._shapes.append((-(-shape[0] // 2), -(-shape[1] // 2)))
+        self._shapes = _levels(grid)
         self._open: list[dict[tuple[int, int], _OpenTile]] = [{} for _ in self._shapes]
         self._batch: list[tuple[int, int, int, np.ndarray]] = []
         self._in_flight: deque[Future[None]] = deque()
         self._threads = min(8, os.cpu_count() or 1)
 
     def __enter__(self) -> "LayerWriter":
-        size = sum(height * width for height, width in self._shapes) * self._dtype.itemsize
+        size = layer_bytes(self._grid, self._dtype.name)
         self._outputs.require_space(self._path, size)
         try:
             self._create(big=size > CLASSIC_TIFF_BYTES)

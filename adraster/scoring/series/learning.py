@@ -12,6 +12,8 @@ from adraster.detectors.machine import KernelMachine
 _LAMBDA, _SHARPNESS, _CENTRES = 0.01, 2.0, 96
 # How many of the points are marked yes, marked no, and unmarked.
 _YES, _NO, _REST = 512, 512, 384
+# The cosine above which an unmarked event turned as a yes did.
+_SAME_WAY = 0.8
 
 
 def corrections(
@@ -26,6 +28,7 @@ def corrections(
     points = np.vstack([looks / len(looks) ** 0.5, ways]).astype(np.float32)
     # Beside a yes, what is like no yes loses ground. Beside only noes, it keeps its own.
     rest = ~(yes | no) & (yes.any() | (odds > 0))
+    rest &= ~(ways[:, yes].T @ ways > _SAME_WAY).any(axis=0)
     groups = (yes, _YES, 1), (no, _NO, -1), (rest, _REST, -1 if yes.any() else 1)
     rng = np.random.default_rng(0)
     drawn = [

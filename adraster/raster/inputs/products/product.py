@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,7 +11,7 @@ from adraster.raster.gdal.locations import Location
 from adraster.raster.inputs.bands import NOT_GROUND_REASON, Offer, runs_of
 from adraster.raster.inputs.dates import days_in
 from adraster.raster.inputs.folders import Member
-from adraster.raster.inputs.formats import open_file
+from adraster.raster.inputs.formats import open_file, open_files
 from adraster.raster.inputs.quality import LEGENDS, Legend, bands_needed, known_mask
 from adraster.raster.inputs.roles import NOT_GROUND
 from adraster.raster.inputs.source import (
@@ -71,12 +70,10 @@ def _opened(product: Product, name: str, day: date | None, choice: Choice) -> Op
     offer = Offer(name, [band.name for band in bands], aliases, unwanted)
     chosen = [bands[n] for n in offer.chosen(choice, opened.notes)]
     files = {band.location: None for band in chosen}
-    once = cache(open_file)
-    for location in files:
-        opened.rests_on(once(location))
-    for band in chosen:
-        opened.sources.append(_source(once(band.location), band))
-    opened.sources = _joined(opened.sources)
+    own = dict(zip(files, open_files(list(files)), strict=True))
+    for file in own.values():
+        opened.rests_on(file)
+    opened.sources = _joined([_source(own[band.location], band) for band in chosen])
     when, names = f" of {day}" if day else "", listing([band.name for band in chosen])
     opened.notes.insert(0, f"{name} is {product.kind}{when}, read as {names}.")
     if choice.with_quality:
