@@ -86,7 +86,8 @@ confirm.</p>
 a score of 3 is the top 1 in 1,000 of the ordinary ground, 4 the top 1 in 10,000.</p>
 <h3>Tips</h3>
 <p>To have clouds left out, press … beside an image and pick the product's ZIP, tar or metadata
-file. Try a small area of interest first on a large image. The first run is slower than later ones.</p>"""
+file. Try a small area of interest first on a large image.
+The first run is slower than later ones.</p>"""
 
 HELP = {
     "change": """<p>Maps the places that changed <b>unlike the rest of the scene</b>. Changes that
