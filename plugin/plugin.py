@@ -8,6 +8,7 @@ from typing import Any
 from qgis.core import (
     Qgis,
     QgsApplication,
+    QgsMessageLog,
     QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
     QgsProcessingFeedback,
@@ -107,6 +108,7 @@ class Plugin:
 
     def _after_set_up(self, log: str) -> None:
         if engine.problem():
+            QgsMessageLog.logMessage(log, "adraster")
             last = log.strip().rpartition("\n")[2]
             self._notify(
                 last, Qgis.MessageLevel.Warning, "Open the set-up", lambda: self._open("setup")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scenes import command_line, random_pair, read, run, write, write_pair
+from scenes import command_line, labelled, random_pair, read, run, write, write_pair
 
 import adraster
 from adraster import AdrasterError
@@ -92,7 +92,11 @@ def test_inputs_are_free_once_the_job_is_over(tmp_path, pair):
     adraster.change(*pair, tmp_path / "out.tif", method="chronochrome")
     if sys.platform == "linux":
         assert not {file.path for file in psutil.Process().open_files()} & set(map(str, pair))
-    for path in pair:
+    cubes = [path.with_suffix(".nc") for path in pair]
+    for path, cube in zip(pair, cubes, strict=True):
+        labelled(read(path)).to_netcdf(cube, engine="h5netcdf")
+    adraster.change(*cubes, tmp_path / "cubes.tif", method="chronochrome")
+    for path in (*pair, *cubes):
         path.unlink()
 
 

@@ -7,7 +7,7 @@ changes must be kept out of that class, or it learns to hide them.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -24,6 +24,8 @@ from adraster.kernels.rbf import compress
 
 # Hyperspectral input is cut to this many canonical pairs; more found nothing more.
 _PAIRS = 6
+# The quantiles of ordinary ground between which a cascade passes to its full machine.
+_DOUBTFUL = (0.82, 0.92)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,44 @@ class SvmModel:
         projection = self.projection.mean, self.projection.scale, self.projection.matrix
         machine = self.machine.centres, self.machine.weights, self.machine.sigma
         return FusedSvm(card, images, projection, self.compressed, machine)
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """A small machine judges every pixel, and the full one those that are not plainly ordinary.
+
+    f = rough + w (full - rough), where w rises from 0 to 1 as rough goes from low to high.
+    """
+
+    rough: KernelMachine
+    full: SvmModel
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, rough: SvmModel, full: SvmModel, *ordinary: np.ndarray) -> "Cascade":
+        """Both have one projection. `ordinary` are some pixels of each image."""
+        low, high = np.quantile(rough.score(*ordinary), _DOUBTFUL).tolist()
+        return cls(rough.machine, full, low, max(high, low + 0.05))
+
+    def score(self, *images: np.ndarray) -> np.ndarray:
+        if current_card():  # which is done with every pixel sooner than it could pick some
+            rough = replace(self.full, machine=self.rough).score(*images)
+            return self._blended(rough, self.full.score(*images))
+
+        def decide(points: np.ndarray) -> np.ndarray:
+            points = compress(points) if self.full.compressed else points
+            values = self.rough.decision(points)
+            index = np.flatnonzero(values > np.float32(self.low))
+            full = self.full.machine.decision(points.take(index, axis=1))
+            values[index] = self._blended(values.take(index), full)
+            return values
+
+        return self.full.projection.map(decide, images)
+
+    def _blended(self, rough: np.ndarray, full: np.ndarray) -> np.ndarray:
+        weight = (rough - np.float32(self.low)) * np.float32(1 / (self.high - self.low))
+        return np.asarray(rough + weight.clip(0, 1) * (full - rough))
 
 
 @dataclass(frozen=True)

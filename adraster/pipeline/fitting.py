@@ -37,7 +37,7 @@ _MARK_HALO = 24
 def fit_model(
     scene: Scene, options: ChangeOptions | TilesOptions, workers: Workers, progress: Progress
 ) -> Model:
-    fitting, size = partial(progress, FITTING), scene.grid.size
+    fitting, size, scene = partial(progress, FITTING), scene.grid.size, scene.revisited()
     if isinstance(options, ChangeOptions):
         sample, logarithms = sample_pair(scene, options, workers, progress)
         shown = _shown(scene, sample, logarithms, options, workers, progress)
@@ -65,7 +65,8 @@ def fit_model(
     windows = calibration_windows(scene, sample, model.halo)
     del sample, shown, fit  # up to 200 MB
     if windows:
-        rng, report = np.random.default_rng([options.seed, 1]), partial(progress, CALIBRATING)
+        # The sample's seed leads to the sample's tiles, which are decoded already.
+        rng, report = np.random.default_rng(options.seed), partial(progress, CALIBRATING)
         size = size if options.normal is None else 0
         found = windows.visit(scene, rng, workers, report, _statistics, workers.share(model), size)
         if sum(map(len, found)) >= MIN_PIXELS:

@@ -48,7 +48,7 @@ def measured(
     scene: Scene, limit: int, workers: Workers, progress: Progress, first: int = 0
 ) -> tuple[OffsetField | None, Offsets | None]:
     """What was found, and the offsets if they are worth correcting. `first` windows begin it."""
-    reach, whole = max(limit, _LEAST_REACH), scene.uncropped()
+    reach, whole = max(limit, _LEAST_REACH), scene.uncropped().revisited()
     side = max(_WINDOW, 4 * reach)
     # Small bounds borrow their surroundings.
     spare = max(0, 3 * side - min(scene.crop.shape)) // 2

@@ -13,7 +13,8 @@ from dask.task_spec import Task, TaskRef
 
 from adraster.errors import AdrasterError
 from adraster.raster.areas.opening import ANY_OVERLAP, MOSTLY, Area, open_area
-from adraster.raster.chunks import natural_chunk, panel_width
+from adraster.raster.chunks import bytes_per_pixel, natural_chunk, panel_width
+from adraster.raster.gdal.cache import WAITING_BYTES
 from adraster.raster.gdal.fetching import is_fetching_ahead
 from adraster.raster.gdal.handles import at_once
 from adraster.raster.gdal.versions import Version
@@ -21,7 +22,7 @@ from adraster.raster.grid import Box, Grid, check_size
 from adraster.raster.image import Image, grid_of, placed
 from adraster.raster.inputs.opening import Reading, one_day, open_tiles
 from adraster.raster.inputs.quality import CLOUDS
-from adraster.raster.inputs.source import Opened, fetch_ahead
+from adraster.raster.inputs.source import Opened, fetch_ahead, revisited
 from adraster.raster.inputs.vectors import is_vector
 from adraster.raster.layer import Graphs, Layer, as_delayed, new_token, run
 from adraster.raster.offsets import Offsets
@@ -120,6 +121,18 @@ class Scene:
         inner = Box(top, left, self.whole.height - bottom, self.whole.width - right)
         offset = tuple(offsets.nodes.mean(axis=(1, 2)).tolist())
         return replace(self, images=(*others, last), masks=masks, within_rim=inner, offset=offset)
+
+    def revisited(self) -> "Scene":
+        """For a first look at some of a large scene: what is decoded waits on disk for the rest."""
+
+        def kept(layer: Layer) -> Layer:
+            worthwhile = getattr(layer.source.reader, "compressed", False)
+            return replace(layer, source=revisited(layer.source)) if worthwhile else layer
+
+        fits = self.grid.size * bytes_per_pixel(self.images) <= WAITING_BYTES // 2
+        return (
+            self if fits else replace(self, images=tuple(i.with_layers(kept) for i in self.images))
+        )
 
     def only(self, *images: Image) -> "Scene":
         """With these images, and none of the ballast that a task does not need."""

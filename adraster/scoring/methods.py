@@ -47,7 +47,7 @@ def _tiles(name: str, title: str, fitter: str, **traits: Any) -> Method:
 METHODS = {
     method.name: method
     for method in (
-        _svm("svm", "Support vector machine", "budget", 0.04, with_energy=True),
+        _svm("svm", "Support vector machine", "budget", 0.02, with_energy=True),
         _gaussian("chronochrome", "Chronochrome", "chronochrome"),
         _gaussian("chronochrome-reverse", "Chronochrome, backwards in time", "chronochrome"),
         _gaussian("covariance-equalization", "Covariance equalization", "equalization"),

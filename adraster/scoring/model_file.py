@@ -19,7 +19,7 @@ from adraster.detectors.gaussian import EllipticalModel, QuadraticModel
 from adraster.detectors.machine import KernelMachine
 from adraster.detectors.projection import Projection
 from adraster.detectors.rbm import Rbm
-from adraster.detectors.svm import SvmModel
+from adraster.detectors.svm import Cascade, SvmModel
 from adraster.detectors.tile_detectors import TileRbm
 from adraster.detectors.tile_features import Components, TileFeatures
 from adraster.errors import AdrasterError
@@ -82,6 +82,7 @@ KINDS: dict[str, tuple[type, str]] = {
     ),
     "highest-rank": (HighestRank, "scales"),
     # Parts of stages
+    "cascade": (Cascade, "rough full low high"),
     "components": (Components, "projection kept"),
     "elliptical": (EllipticalModel, "projection weights factors constant"),
     "inflation": (Inflation, "coverages factors"),

@@ -5,8 +5,13 @@ from datetime import date, timedelta
 
 import pytest
 import qgis_rig as rig
-from qgis.core import QgsProcessingException, QgsRasterLayer
-from qgis.PyQt.QtCore import QDate
+from qgis.core import (
+    QgsDateTimeRange,
+    QgsProcessingException,
+    QgsRasterLayer,
+    QgsVectorLayerTemporalContext,
+)
+from qgis.PyQt.QtCore import QDate, QDateTime, QTime
 from qgis_rig import AFTER, BEFORE, QUICK, WEST, gdal, np
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -67,9 +72,10 @@ def test_a_series_is_coloured_by_date_and_plays_in_time(tmp_path):
     regions, days = layers["Ranked regions"], ["2024-02-10", "2024-03-01"]
     assert [each.label() for each in regions.renderer().categories()] == days
     assert [each.label for each in layers["First date of change"].renderer().classes()] == days
-    assert regions.temporalProperties().calculateTemporalExtent(regions).begin().date() == QDate(
-        2024, 2, 10
-    )
+    context, then = QgsVectorLayerTemporalContext(), QDateTime(QDate(2024, 2, 20), QTime(0, 0))
+    context.setLayer(regions)
+    shown = regions.temporalProperties().createFilterString(context, QgsDateTimeRange(then, then))
+    assert len(list(regions.getFeatures(shown))) == 1
     found = rig.run(
         "series", {"IMAGES": [str(tmp_path)], "SINCE": "2024-02-20", "ONSET": "TEMPORARY_OUTPUT"}
     )

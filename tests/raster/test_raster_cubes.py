@@ -13,6 +13,7 @@ from scenes import open_scene, write_pair
 
 import adraster
 from adraster import AdrasterError
+from adraster.raster.gdal.handles import HANDLES
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 PIXELS = ground(3).astype("int16")
@@ -98,6 +99,7 @@ def test_hdf5_without_names_for_its_axes(tmp_path):
     assert_in_place(tmp_path / "a.h5", None, at(1).identity())
     with pytest.raises(AdrasterError, match=r"which of its axes .* interleave"):
         open_scene([tmp_path / "b.h5"])
+    HANDLES.close_all()
     with h5py.File(tmp_path / "b.h5", "a") as file:
         file["scene/radiance"].attrs["interleave"] = "bil"
     assert open_scene([tmp_path / "b.h5"]).grid.shape == (40, 60)

@@ -1,5 +1,6 @@
 """Each form of a file gives the pixels of the clean one, or one sentence."""
 
+import sys
 import zipfile
 
 import numpy as np
@@ -10,6 +11,7 @@ from rasterio.enums import ColorInterp
 from scenes import open_scene
 
 from adraster.errors import AdrasterError
+from adraster.raster.gdal.handles import HANDLES
 
 LOSSLESS = {"driver": "JP2OpenJPEG", "reversible": "yes", "quality": 100}
 FORMATS = {
@@ -20,7 +22,7 @@ FORMATS = {
     "cube.bsq": {"driver": "ENVI", "interleave": "bsq"},
     "cube.bil": {"driver": "ENVI", "interleave": "bil"},
     "cube.bip": {"driver": "ENVI", "interleave": "bip"},
-    "поле 田 [1] #2?.tif": {},
+    f"поле 田 [1] #2{'?' * (sys.platform != 'win32')}.tif": {},
 }
 RGBA = [ColorInterp.red, ColorInterp.green, ColorInterp.blue, ColorInterp.alpha]
 
@@ -157,6 +159,7 @@ def test_netcdf_variables(save, read, pixels, monkeypatch):
     monkeypatch.chdir("..")
     assert (scene.read(scene.grid.box).images[1] == pixels[1]).all() and path in scene.files
     assert (read(clean, path).images[1] == pixels).all()
+    HANDLES.close_all()
     path.write_bytes(path.read_bytes()[:-9000])
     with pytest.raises(AdrasterError, match=r"a\.nc"):
         read(path)
@@ -171,6 +174,7 @@ def test_vrt_members_are_inputs_and_must_exist(save, read, pixels):
     assert (read(outer).images[0] == pixels).all()
     save("a.tif", pixels + 1)
     assert (read(outer).images[0] == pixels + 1).all()
+    HANDLES.close_all()
     member.unlink()
     with pytest.raises(AdrasterError, match=r"a\.tif"):
         read(outer)

@@ -108,7 +108,8 @@ def test_bad_outputs_are_refused_before_any_work(tmp_path):
     cases = [
         ([new, old], False, "--overwrite"),
         ([image], True, "is an input"),
-        ([tmp_path / "soft.tif"], True, "is an input"),
+        # wine only pretends to make a symbolic link.
+        *[([tmp_path / "soft.tif"], True, "is an input")] * (tmp_path / "soft.tif").exists(),
         ([tmp_path / "hard.tif"], True, "is an input"),
         ([new, f"{tmp_path}/./new.tif"], True, "two outputs"),
         ([tmp_path], True, "is a folder"),

@@ -13,6 +13,7 @@ from scenes import labelled, open_scene, read, run, write
 
 import adraster
 from adraster import AdrasterError
+from adraster.raster.gdal.handles import HANDLES
 from adraster.raster.inputs.dates import days_of_name
 
 DAY = date(2024, 5, 3)
@@ -130,6 +131,7 @@ def test_snap(tmp_path):
     image, values, valid = opened(tmp_path / "a.dim")
     assert (image.band_names, image.day) == (("Sigma0_VV", "Sigma0_VH"), DAY)
     assert (values == pixels[:2]).all() and (valid == (pixels[0] > 0)).all()
+    HANDLES.close_all()
     (tmp_path / "a.data/Sigma0_VH.img").unlink()
     with pytest.raises(AdrasterError, match=r"needs a\.data/Sigma0_VH"):
         opened(tmp_path / "a.dim")

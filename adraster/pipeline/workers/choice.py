@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import dask
 from dask.system import CPU_COUNT
@@ -18,7 +18,8 @@ from adraster.raster.gdal.handles import HANDLES
 def open_workers(scheduler: str | None = None) -> Iterator[Workers]:
     """The cluster at `scheduler`, else the active dask client, else local threads."""
     # Threads come from dask, so BLAS must not start its own in each of them.
-    with threadpool_limits(1, "blas"):
+    with threadpool_limits(1, "blas"), ExitStack() as stack:
+        stack.callback(HANDLES.close_all)  # Windows cannot delete or replace an open file
         # Without `distributed` in memory there is no client, and importing it is slow.
         if scheduler or "distributed" in sys.modules:
             from adraster.pipeline.workers.cluster import open_cluster
@@ -36,4 +37,3 @@ def open_workers(scheduler: str | None = None) -> Iterator[Workers]:
             raise
         finally:
             pool.shutdown(cancel_futures=True)
-            HANDLES.close()  # Windows cannot delete or replace an open file

@@ -43,6 +43,7 @@ class StoredReader:
     block_shape: tuple[int, int]
     stored_pixel_bytes: int  # what is decoded for one pixel, wanted or not
     slow: bool = False  # decoding costs far more than a trip to the disk
+    compressed: bool = True
     revisited: bool = False  # blocks will be wanted again when memory no longer holds them
 
     def select(self, positions: Sequence[int]) -> Self:

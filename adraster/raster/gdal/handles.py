@@ -139,6 +139,8 @@ class HandlePool:
 
     def __init__(self) -> None:
         self._idle: list[tuple[str, Location, DatasetReader]] = []
+        # How to close files that other libraries hold, and open again when they need them.
+        self.others: list[Callable[[], None]] = []
         self._lock = threading.Lock()
         self._timer = IdleTimer(3, self.close)  # for lazy results, which no job closes
 
@@ -159,6 +161,11 @@ class HandlePool:
             if not keep or len(self._idle) > MAX_IDLE_HANDLES:
                 self._idle.pop(0 if keep else -1)[2].close()
             self._timer.touch()
+
+    def close_all(self) -> None:
+        self.close()
+        while self.others:
+            self.others.pop()()
 
     def close(self, location: Location | None = None) -> None:
         """Close the idle handles of one file, or of all."""

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from adraster.errors import AdrasterError
-from adraster.raster.gdal.handles import Settings
+from adraster.raster.gdal.handles import HANDLES, Settings
 from adraster.raster.gdal.locations import Location, redact
 from adraster.raster.gdal.versions import versions_of
 from adraster.raster.inputs.arrays import by_time, rasters_of
@@ -32,7 +32,10 @@ _FEW_BANDS, _MOST_BANDS = 20, 500
 def in_store(location: Location, by_day: bool) -> list[Acquisition]:
     part = next(filter(None, (pattern.fullmatch(location.path) for pattern in _PARTS)), None)
     path, inner = (part[1], (part[2] or "").strip("/")) if part else (location.path, "")
-    data = _named(_chosen(_groups(path, location), inner, location), location.name)
+    groups = _groups(path, location)
+    if location.file and location.file.is_file() and location.file.suffix != ".zip":
+        HANDLES.others += [group.close for group in groups.values()]
+    data = _named(_chosen(groups, inner, location), location.name)
     time, days = time_of(data)
     notes = []
     dimensions = [variable.ndim for variable in data.data_vars.values() if variable.ndim > 1]

@@ -146,6 +146,7 @@ def _describe(dataset: DatasetReader, location: Location, settings: Settings) ->
         stored_pixel_bytes=stored_bytes,
         slow=slow,
         far=far,
+        compressed=bool(dataset.compression) or dataset.driver == "VRT",
     )
     alpha = dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha
     if alpha and not is_transparency(reader, dataset.shape):
