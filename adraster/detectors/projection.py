@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adraster.kernels.pixels import project
+from adraster.kernels.pixels import centre, project
 
 # A run of pixels and what is derived from it stay in the processor's cache.
 _RUN_VALUES = 1 << 17
@@ -43,21 +43,29 @@ def centred_runs(
     images: Sequence[np.ndarray], mean: np.ndarray, dtype: type[np.floating]
 ) -> Iterator[np.ndarray]:
     """Runs (bands, n) of the stacked images less their mean: no float copy of the whole."""
-    flat = [image.reshape(len(image), -1) for image in images]
+    flat = [_compilable(image.reshape(len(image), -1)) for image in images]
     count, length = flat[0].shape[1], max(1024, _RUN_VALUES // len(mean) // 256 * 256)
+    parts, row = [], 0
+    for pixels in flat:
+        rows, row = slice(row, row + len(pixels)), row + len(pixels)
+        # Wide types are centred before they are rounded, or a large offset would eat digits.
+        # Whole numbers go first, so that adding a constant to a date changes no bit.
+        offset = np.round(mean[rows]) if pixels.dtype.kind in "iu" else mean[rows]
+        offset = offset.astype(np.result_type(pixels.dtype, dtype))
+        parts.append((pixels, rows, offset, (mean[rows] - offset).astype(dtype)))
     for start in range(0, count, length):
         run = np.empty((len(mean), min(length, count - start)), dtype)
-        row = 0
-        for pixels in flat:
-            rows = slice(row, row + len(pixels))
-            # Wide types are centred before they are rounded, or a large offset would eat digits.
-            # Whole numbers go first, so that adding a constant to a date changes no bit.
-            offset = np.round(mean[rows, None]) if pixels.dtype.kind in "iu" else mean[rows, None]
-            offset = offset.astype(np.result_type(pixels.dtype, dtype))
-            np.subtract(pixels[:, start : start + length], offset, out=run[rows], casting="unsafe")
-            run[rows] -= (mean[rows, None] - offset).astype(dtype)
-            row += len(pixels)
+        for pixels, rows, offset, rest in parts:
+            centre(pixels, start, offset, rest, run[rows])
         yield run
+
+
+def _compilable(pixels: np.ndarray) -> np.ndarray:
+    """As one of the few kinds of array that a kernel is compiled for."""
+    dtype = pixels.dtype.newbyteorder("=")
+    pixels = np.ascontiguousarray(pixels, np.float32 if dtype.char in "e?" else dtype).view()
+    pixels.flags.writeable = False
+    return pixels
 
 
 def select(image: np.ndarray, index: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from adraster.detectors.projection import Projection, select
 from adraster.kernels.current import current_card, turn
 from adraster.kernels.gpu.card import Card
 from adraster.kernels.gpu.svm import FusedSvm
-from adraster.kernels.rbf import compress
+from adraster.kernels.pixels import compress
 
 # Hyperspectral input is cut to this many canonical pairs; more found nothing more.
 _PAIRS = 6

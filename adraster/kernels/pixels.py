@@ -51,3 +51,33 @@ def sum_squares(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
                 for i in range(len(total)):
                     total[i] += weight * values[i] * values[i]
     return out
+
+
+@kernel
+def centre(
+    pixels: np.ndarray, start: int, offset: np.ndarray, rest: np.ndarray, out: np.ndarray
+) -> None:
+    """out = pixels[:, start:] - offset - rest, rounded to its type after the first subtraction."""
+    for band in range(len(out)):
+        source, target, first, second = pixels[band, start:], out[band], offset[band], rest[band]
+        for i in range(len(target)):
+            target[i] = source[i] - first
+            target[i] -= second
+
+
+@kernel
+def compress(points: np.ndarray) -> np.ndarray:
+    """x / (1 + mean x^2)^(1/4), in float32: it turns a far point's radius into its square root."""
+    features, count = points.shape
+    out, shrink = np.empty((features, count), np.float32), np.zeros(count, np.float32)
+    for values in points:
+        for i in range(count):
+            shrink[i] += values[i] * values[i]
+    one, each = np.float32(1), np.float32(1 / features)
+    for i in range(count):
+        shrink[i] = one / np.sqrt(np.sqrt(one + each * shrink[i]))
+    for row in range(features):
+        source, target = points[row], out[row]
+        for i in range(count):
+            target[i] = source[i] * shrink[i]
+    return out

@@ -26,7 +26,6 @@ from adraster.kernels.lanes import (
     repeat,
     store,
 )
-from adraster.kernels.pixels import sum_squares
 
 # 2^x on [-1/2, 1/2] within 1e-7 relative, and exact at 0; lowest power first.
 _POLYNOMIAL = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272)
@@ -64,12 +63,6 @@ def rbf_matrix(points: Any, centres: np.ndarray, sigma: float) -> Any:
     matrix = np.empty((len(table), padded.shape[1]), np.float32)
     _matrix(padded, scale, table, aligned_zeros(len(padded) * _MATRIX_BLOCK), matrix)
     return np.ascontiguousarray(matrix[: len(scaled), : points.shape[1]])
-
-
-def compress(points: np.ndarray) -> np.ndarray:
-    """Turn a far point's radius into its square root, so that one kernel width suits all."""
-    mean = np.full((1, len(points)), 1 / len(points), np.float32)
-    return points / np.sqrt(np.sqrt(1 + sum_squares(points, mean)))
 
 
 def _prepare(

@@ -25,7 +25,7 @@ _WHOLE_PIXELS = 1_500_000
 _MAX_PIXELS = 4_000_000
 _MAX_BYTES = 192 << 20
 _WINDOWS = 128
-_CORE, _WIDE_CORE, _LARGEST_CORE = 64, 112, 320
+_CORE, _WIDE_CORE, _LARGEST_CORE = 64, 112, 256
 
 
 def ordinary_area(scene: Scene) -> str:

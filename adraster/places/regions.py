@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from adraster.detectors.projection import select
 from adraster.kernels.filters import local_max
 from adraster.kernels.runs import pixels_of
 from adraster.places.pieces import MEASURES, PIXELS, ROW, SCORE, Pieces, joined, pieces_of
@@ -57,7 +58,8 @@ class Finder:
             evidence = np.maximum(evidence, yes * np.float32(model.rule.edge))
         if not mask.any():
             return None
-        bands = tuple(image[:, *inner][:, mask] for image in patch.images)
+        index = np.flatnonzero(np.pad(mask, model.halo))
+        bands = tuple(select(image, index) for image in patch.images)
         bands = model.logarithms.of(bands) if model.logarithms else bands
         measures = [yes[mask], beside_no[mask], *(band for image in bands for band in image)]
         pieces = pieces_of(mask, box, scores, evidence, measures)

@@ -8,8 +8,8 @@ import numpy as np
 from adraster.kernels.gpu.card import Card, UnusableError
 from adraster.kernels.gpu.rbm import GpuLoops
 from adraster.kernels.gpu.svm import FusedSvm, kernel_matrix
-from adraster.kernels.pixels import project
-from adraster.kernels.rbf import compress, rbf_matrix, rbf_sum
+from adraster.kernels.pixels import compress, project
+from adraster.kernels.rbf import rbf_matrix, rbf_sum
 from adraster.kernels.rbm import CPU, Loops
 
 _TOLERANCE = 1e-4
