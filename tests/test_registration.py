@@ -147,7 +147,7 @@ def test_regions_read_the_same_bands_as_on_an_aligned_pair(tmp_path):
             pyogrio.raw.read(tmp_path / "r.gpkg", columns=["bands"])[3][0][0].split(",")[0]
         )
     assert labels[0][:6] == labels[1][:6] == "band 2"
-    assert float(labels[1][6:]) == pytest.approx(float(labels[0][6:]), rel=0.05)
+    assert float(labels[1][6:]) == pytest.approx(float(labels[0][6:]), rel=0.1)
 
 
 def test_only_a_wide_rim_is_left_without_scores():

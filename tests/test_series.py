@@ -198,6 +198,8 @@ def test_since_reports_what_is_new_and_reads_a_bounded_history(tmp_path, monkeyp
     assert set(np.unique(onset)) == {0, number(62)} and set(opened) & set(paths) == set(paths[20:])
     verdict = adraster.find_places(adraster.series(paths, since=str(day(66)))).verdict
     assert verdict == f"Since {day(66)}, nothing stands out."
+    verdict = adraster.find_places(adraster.series(paths, since=day(75))).verdict
+    assert verdict == f"No usable date since {day(75)}; the last is {day(69)}."
 
 
 @pytest.mark.parametrize(

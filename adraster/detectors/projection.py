@@ -11,7 +11,7 @@ import numpy as np
 from adraster.kernels.pixels import centre, project
 
 # A run of pixels and what is derived from it stay in the processor's cache.
-_RUN_VALUES = 1 << 17
+_RUN_VALUES = 1 << 18
 
 
 @dataclass(frozen=True)

@@ -146,8 +146,11 @@ class Scene:
 
     def verify(self) -> None:
         """Refuse to go on if an input has been replaced since it was opened."""
-        for version in self.versions:
-            version.verify()
+        if len(self.versions) > 1 and self._remote:
+            at_once(Version.verify, self.versions)
+        else:
+            for version in self.versions:
+                version.verify()
 
     def reading(self, box: Box) -> Box:
         """The box of the whole grid that is read for a box of the scene."""

@@ -40,6 +40,12 @@ def assert_in_place(source, crs=32633, transform=at(10)):  # noqa: B008
     return scene
 
 
+def test_the_bands_of_a_zarr_store_come_in_the_order_of_their_names(tmp_path):
+    data = dataset().rename(B3="B11").rio.write_crs(32633)
+    data[["B11", "B2", "B1"]].to_zarr(tmp_path / "bands.zarr")
+    assert_in_place(tmp_path / "bands.zarr")
+
+
 @pytest.mark.parametrize("name", SAVERS)
 @pytest.mark.parametrize("layout", ["plain", "south first", "transposed", "one variable"])
 def test_a_file_is_read_by_its_coordinates(tmp_path, name, layout):

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
+from typing import Any
 
 import numpy as np
+from dask.delayed import Delayed
 
 from adraster.detectors.projection import Projection
 from adraster.errors import AdrasterError
@@ -15,6 +17,7 @@ from adraster.pipeline.progress import FITTING, SAMPLING, Progress, silent
 from adraster.pipeline.registration import measured
 from adraster.pipeline.windows import Windows
 from adraster.pipeline.workers.base import Here, Workers
+from adraster.raster.gdal.fetching import is_fetching_ahead
 from adraster.raster.grid import Box
 from adraster.raster.image import Image
 from adraster.raster.layer import call
@@ -56,9 +59,15 @@ def fit_series(
 ) -> Fitted:
     watch = Watch(since=options.since.toordinal() if options.since else 0)
     boxes = _windows(scene, options.seed, progress)
-    look = partial(_look, scene.only(), boxes, watch)
+
+    def look(image: Image, *how: Any) -> Delayed:
+        if is_fetching_ahead():
+            for box in boxes:
+                scene.only(image).fetch_ahead(box)
+        return call(partial(_look, scene.only(), boxes, watch), image, *how)
+
     spread = scene.images[:: -(-len(scene.images) // _CANDIDATES)]
-    candidates = list(workers.map(call(look, image) for image in spread))
+    candidates = list(workers.map(map(look, spread)))
     merits = likenesses([own for own, _ in candidates]) * [
         own.clear.mean() for own, _ in candidates
     ]
@@ -72,8 +81,7 @@ def fit_series(
     moves: list[Offsets | None] = []
 
     def looks() -> Iterator[Look]:
-        how = logarithms, reference, options.shift
-        tasks = (call(look, image, *how) for image in scene.images)
+        tasks = (look(image, logarithms, reference, options.shift) for image in scene.images)
         for own, offsets in workers.map(tasks):
             progress(FITTING, len(moves) / len(scene.images))
             moves.append(offsets)

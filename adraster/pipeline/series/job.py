@@ -42,6 +42,8 @@ class SeriesJob(Job):
     @property
     def answer(self) -> str:
         since = self.model.settings.get("since")
+        if since and since > str(self.days[-1]):
+            return f"No usable date since {since}; the last is {self.days[-1]}."
         answer = super().answer
         answer = f"Since {since}, {answer[0].lower()}{answer[1:]}" if since else answer
         count = self.provisional

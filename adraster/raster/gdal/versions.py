@@ -81,6 +81,8 @@ def _contents(location: Location, settings: Settings) -> dict[str, Any]:
                 dataset.get_tag_item(f"BLOCK_{key}_{last}", "TIFF", dataset.count)
                 for key in ("OFFSET", "SIZE")
             ]
-            middle = dataset.read(1, window=Window(width // 2, height // 2, 64, 64))
+            # From a block's corner, so that one block is fetched and not four.
+            left, top = width // 2 // cols * cols, height // 2 // rows * rows
+            middle = dataset.read(1, window=Window(left, top, min(cols, 512), min(rows, 512)))
             return {"layout": (dataset.shape, *layout), "middle": hashlib.sha256(middle).digest()}
     return {}

@@ -17,6 +17,7 @@ from adraster.raster.gdal.versions import versions_of
 from adraster.raster.inputs.arrays import by_time, rasters_of
 from adraster.raster.inputs.coordinates import spatial_dims, time_of
 from adraster.raster.inputs.dates import day_of_name
+from adraster.raster.inputs.folders import natural
 from adraster.raster.inputs.source import Acquisition, Choice, Opened, listing
 
 # GDAL's name for one variable, which QGIS hands on, or a path that leads into a store.
@@ -63,11 +64,11 @@ def _groups(path: str, location: Location) -> dict[str, xr.Dataset]:
             if location.file is not None and location.file.name.endswith(".zip"):
                 from zarr.storage import ZipStore
 
-                return xr.open_groups(ZipStore(address), engine="zarr", **how)  # type: ignore[arg-type]
+                return _zarr_groups(ZipStore(address), how)
             if ".zarr" in redact(address).lower()[-6:] or (
                 location.file and location.file.is_dir()
             ):
-                return xr.open_groups(address, engine="zarr", **how)
+                return _zarr_groups(address, how)
             source = address if location.file else fsspec.open(address).open()
             with fsspec.open(
                 address if location.file is None else location.file.as_uri(), expand=False
@@ -85,6 +86,12 @@ def _groups(path: str, location: Location) -> dict[str, xr.Dataset]:
         if "dimension" in reason:
             problem = "its arrays do not name their dimensions; save it again with xarray"
     raise AdrasterError(f"Cannot open {location.name}: {problem}.")
+
+
+def _zarr_groups(store: Any, how: dict[str, Any]) -> dict[str, xr.Dataset]:
+    """Zarr keeps no order among variables, and lists them as they happen to be read."""
+    groups = xr.open_groups(store, engine="zarr", **how)
+    return {name: data[sorted(data.variables, key=natural)] for name, data in groups.items()}
 
 
 def _chosen(groups: dict[str, xr.Dataset], inner: str, location: Location) -> xr.Dataset:

@@ -188,7 +188,8 @@ def nodata_values(dtype: np.dtype, *declared: float | None) -> tuple[float, ...]
     """The declared values that `dtype` can hold, as numbers that compare without a cast."""
     values = [float(v) for v in declared if v is not None and np.isfinite(v)]
     if dtype.kind not in "fc":
-        return tuple({int(v) for v in values if v.is_integer()})
+        held = np.iinfo(dtype if dtype.kind in "iu" else np.uint8)
+        return tuple({int(v) for v in values if v.is_integer() and held.min <= v <= held.max})
     largest = float(np.finfo(dtype).max)
     # The ends of the float range are common fill, and are often declared with too few digits.
     ends = [float(np.copysign(largest, v)) for v in values if abs(abs(v) / largest - 1) < 1e-2]
