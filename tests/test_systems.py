@@ -120,3 +120,6 @@ def test_an_oversize_batch_and_an_ambiguous_number_are_refused(tmp_path):
     table.write_text("image;output;min_area\na.tif;b.tif;1.500\na.tif;c.tif;1.5\n")
     first, second = read_jobs(table, {})
     assert "1.500 is ambiguous" in first.problem and not second.problem
+    table.write_text("image,output\na.tif,b\0.tif\n")
+    with pytest.raises(AdrasterError, match=r"Line 2 .* NUL"):
+        read_jobs(table, {})

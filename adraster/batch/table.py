@@ -109,6 +109,8 @@ def _cells(path: str, line: int, names: list[str], cells: list[str]) -> dict[str
             f"Line {line} of {path} has more cells than the header; "
             "put quotes around values that hold the separator."
         )
+    if any("\0" in cell for cell in cells):
+        raise AdrasterError(f"Line {line} of {path} holds a NUL character; type the line again.")
     named = zip(names, cells, strict=False)
     return {name: cell for name, cell in named if cell and name in _COLUMNS}
 
