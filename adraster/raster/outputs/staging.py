@@ -130,6 +130,9 @@ class Outputs:
             self._sweep(target)
             prefix = f"{_prefix(target)}{os.getpid()}-"
             self._folders[target] = Path(tempfile.mkdtemp(prefix=prefix, dir=target.parent))
+            # Windows objects to a name only once a file is given it.
+            self.staged(path).touch()
+            self.staged(path).unlink()
         except OSError as error:
             raise write_error(path, error) from None
 
